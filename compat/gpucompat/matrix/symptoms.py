@@ -73,6 +73,7 @@ class _Log:
         self.lines = text.split("\n")
         self.folded = [fold(line) for line in self.lines]
         self.whole = "\n".join(self.folded)
+        self._flowed = self.whole.replace("\n", " ")  # CMake, pip and terminals wrap their messages
         self._starts = list(accumulate((len(line) + 1 for line in self.folded), initial=0))
 
     def line_at(self, offset: int) -> int:
@@ -81,11 +82,12 @@ class _Log:
     def lines_with(self, phrase: str, whole: bool = False) -> Iterator[int]:
         anchor, at = max(phrase.split("*"), key=len), 0
         for _ in range(20 * _TRIES):
-            at = self.whole.find(anchor, at)
+            at = self._flowed.find(anchor, at)
             if at < 0 or at >= len(self.whole):
                 return
             number = self.line_at(at)
-            if has(self.folded[number], phrase, whole):
+            last = self.line_at(at + len(anchor.rstrip()) - 1) if anchor.count(" ") > 2 else number
+            if has(" ".join(self.folded[number : last + 1]), phrase, whole):
                 yield number
             at = self._starts[number + 1]
 
