@@ -18,6 +18,8 @@ from gpucompat.model.paths import file_name
 MOST_SYMPTOMS = 12
 _TRIES = 50  # lines for one phrase
 _QUOTES = str.maketrans(dict.fromkeys('`"\u2018\u2019\u201c\u201d', "'"))
+_BOX = "\u2502"  # the border that rich draws around a traceback
+_WRAPPED_SYMBOL = re.compile(r"(?<=undefined) {0,300}\n {0,40}(?=symbol)|(?<=symbol:) {0,300}\n {0,40}(?=_)")
 _CODE = re.compile(
     r"\b(cuda|cudart|cudnn|curand|cublas|nccl|nvml)[a-z_]{0,30}(?:\(\))? ?(?:runtime |driver |api |call |current ){0,2}"
     r"(?:error|failure|status|failed|returned|err)(?: with| error| code| status| number|[ :=(#\[']){1,6}([0-9]{1,4})"
@@ -70,7 +72,7 @@ def phrases(matrices: Matrices) -> list[Phrase]:
 
 class _Log:
     def __init__(self, text: str) -> None:
-        self.lines = text.split("\n")
+        self.lines = _WRAPPED_SYMBOL.sub(" ", text.replace(_BOX, " ")).split("\n")
         self.folded = [fold(line) for line in self.lines]
         self.whole = "\n".join(self.folded)
         self._flowed = self.whole.replace("\n", " ")  # CMake, pip and terminals wrap their messages
