@@ -255,8 +255,33 @@ def test_an_extension_without_code_for_the_gpu(name, groups, severity):
     assert ("7.5" in result.needs.capabilities) == (severity != "error")
 
 
-@pytest.mark.parametrize(("name", "severity"), [("fused-ops", "error"), ("torchao", "warning")])
+@pytest.mark.parametrize(
+    ("name", "severity"), [("fused-ops", "error"), ("torchao", "warning"), ("vllm-flash-attn", "warning")]
+)
 def test_optional_compiled_parts_that_cannot_load_only_warn(name, severity):
     gap = Gap("symbol", "/_C.so", ("_ZN2at4goneEv",))
     extension = consumer(name, "1.0", kind="extension", framework="torch", gaps=(gap,))
     assert [one.severity for one in result_of(machine(consumer(), extension)).findings] == [severity]
+
+
+@pytest.mark.parametrize(
+    ("jaxlib", "plugin", "expected"),
+    [
+        ("0.4.34", "0.4.35", "warning"),
+        ("0.5.1", "0.5.0", "warning"),
+        ("0.5.3", "0.5.1", "error"),
+        ("0.5.3", "0.5.3", "silent"),
+    ],
+)
+def test_only_a_jaxlib_that_compares_releases_condemns_its_plugin(jaxlib, plugin, expected):
+    packages = {"jaxlib": jaxlib, "jax-cuda12-plugin": plugin}
+    assert status("plugin-mismatch", machine(consumer("jax", jaxlib, "12"), packages=packages)) == expected
+
+
+@pytest.mark.parametrize(
+    ("jax", "wheel", "expected"),
+    [("0.4.35", "12.9.41", "warning"), ("0.4.35", "12.8.93", "silent"), ("0.4.36", "12.9.41", "silent")],
+)
+def test_jax_and_the_nvcc_wheel(jax, wheel, expected):
+    packages = {"jax": jax, "nvidia-cuda-nvcc-cu12": wheel}
+    assert status("known-fault", machine(consumer("jax", jax, "12"), packages=packages)) == expected

@@ -4,11 +4,14 @@ from gpucompat.model.consumer import Consumer, Owner
 from gpucompat.model.facts import Known, NotApplicable
 from gpucompat.model.remedies import MatchFramework, OtherBuild, RepairWheels
 from gpucompat.model.requirement import Requirement
+from gpucompat.model.version import Version
 from gpucompat.rules.base import Case, Evidence, Fail, Pass, Verdict, capped, consumers, listing, rule
 from gpucompat.rules.symbols import is_runtime, lacked, names_of
 
 # These compare their CUDA major with torch's as they are imported, and raise.
 _STRICT_COMPANIONS = ("torchvision", "torchaudio")
+# jaxlib/plugin_support.py compares the two releases. Before it, jax[cuda12]==0.4.35 itself installed unequal ones.
+_JAXLIB_REFUSES_FROM = Version("0.5.3")
 
 
 @rule("extension-mismatch", "package-mismatch", consumers("extension", cuda_only=False))
@@ -63,7 +66,10 @@ def extension_mismatch(consumer: Consumer, case: Case) -> Verdict:
     "plugin-mismatch", "package-mismatch", lambda case: [(one.name, one) for one in case.programs if one.name == "jax"]
 )
 def plugin_mismatch(consumer: Consumer, case: Case) -> Verdict:
-    """JAX's CUDA plugin is of another release than jaxlib, which then refuses it and uses the CPU."""
+    """JAX's CUDA plugin is of another release than jaxlib, which then refuses its kernels.
+
+    A jaxlib before 0.5.3 does not compare the two and may well work, so there it is a warning.
+    """
     jaxlib, major = case.snapshot.release("jaxlib"), consumer.cuda.need().major
     parts = {name: case.snapshot.release(name) for name in (f"jax-cuda{major}-plugin", f"jax-cuda{major}-pjrt")}
     if not jaxlib or not any(parts.values()):
@@ -77,10 +83,11 @@ def plugin_mismatch(consumer: Consumer, case: Case) -> Verdict:
         return Pass({"jaxlib": jaxlib})
     remedy = RepairWheels((), tuple(Owner("wheel", name, jaxlib) for name in parts))
     return Fail(
-        f"{listing(odd)} does not go with jaxlib {jaxlib}.",
+        f"{listing(odd)} {'are' if odd[1:] else 'is'} of another release than jaxlib {jaxlib}.",
         {"jaxlib": jaxlib},
         "Install the plugin of jaxlib's release.",
         [remedy],
+        capped("error", (Version.find(jaxlib) or _JAXLIB_REFUSES_FROM) < _JAXLIB_REFUSES_FROM),
     )
 
 
