@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpucompat.model.consumer import Copy, Gap, Load
+from gpucompat.model.consumer import Copy, Gap, Load, Symptom
 from gpucompat.model.facts import Known, Unknown
 from gpucompat.model.gpu_code import CodeGroup
 from gpucompat.model.host import Answer, DeviceNode, DriverFile, PciDevice
@@ -285,3 +285,10 @@ def test_only_a_jaxlib_that_compares_releases_condemns_its_plugin(jaxlib, plugin
 def test_jax_and_the_nvcc_wheel(jax, wheel, expected):
     packages = {"jax": jax, "nvidia-cuda-nvcc-cu12": wheel}
     assert status("known-fault", machine(consumer("jax", jax, "12"), packages=packages)) == expected
+
+
+def test_a_failed_nvrtc_compilation_turns_no_warning_into_the_cause():
+    missing = known((Load("libcudart.so.11.0", "/_C.so", "cudart", ()),))
+    extension = consumer("torchao", "1.0", kind="extension", framework="torch", loads=missing)
+    snapshot = machine(consumer(), extension, symptoms=(Symptom("runtime-compilation", "NVRTC_ERROR_COMPILATION", ""),))
+    assert (result_of(snapshot).verdict, status("library-missing", snapshot)) == ("unknown", "warning")
