@@ -9,7 +9,7 @@ from gpucompat.rules import versions
 from gpucompat.rules.base import Case, Evidence, Fail, Outcome, Pass, Verdict, listing, rule
 
 _CLEARED_BY_A_WORKING_DRIVER = ("driver-missing", "driver-stub", "driver-mismatch", "gpu-not-visible", "forward-compat")
-_SAYS_ONLY_THAT_NO_GPU_IS_SEEN = 3
+_BLAMES_THE_SETUP_WITHOUT_SAYING_WHY = 3  # a rank: no GPU is seen, or an empty program does not compile
 
 
 @rule("known-fault", "known-bug", lambda case: [(row.id, row) for row in case.matrices.faults])
@@ -45,7 +45,7 @@ def _decisive(case: Case) -> tuple[Symptom, SymptomKind]:
 
 def _borne_out(case: Case, kind: SymptomKind) -> Outcome | None:
     """An earlier failure that explains this symptom. A vague symptom does not turn a mere warning into the cause."""
-    specific = kind.rank <= 0 or kind.rank == _SAYS_ONLY_THAT_NO_GPU_IS_SEEN
+    specific = kind.rank <= 0 or kind.rank == _BLAMES_THE_SETUP_WITHOUT_SAYING_WHY
     found: list[tuple[bool, bool, int, Outcome]] = []
     for outcome in case.earlier:
         if isinstance(verdict := outcome.verdict, Fail):

@@ -82,12 +82,13 @@ def plugin_mismatch(consumer: Consumer, case: Case) -> Verdict:
     if not odd:
         return Pass({"jaxlib": jaxlib})
     remedy = RepairWheels((), tuple(Owner("wheel", name, jaxlib) for name in parts))
+    version = Version.find(jaxlib)
     return Fail(
         f"{listing(odd)} {'are' if odd[1:] else 'is'} of another release than jaxlib {jaxlib}.",
         {"jaxlib": jaxlib},
         "Install the plugin of jaxlib's release.",
         [remedy],
-        capped("error", (Version.find(jaxlib) or _JAXLIB_REFUSES_FROM) < _JAXLIB_REFUSES_FROM),
+        capped("error", version is not None and version < _JAXLIB_REFUSES_FROM),
     )
 
 
