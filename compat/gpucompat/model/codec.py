@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from gpucompat.model.facts import Absent, Known, Unknown
 from gpucompat.model.version import Version
@@ -39,9 +39,12 @@ def encode(value: Any) -> Any:
     return value
 
 
-def decode(record: type[R], data: object) -> R:
-    """Keys that `record` lacks are passed over: a later release may have added them."""
-    result: R = _reader(record)(data)  # type: ignore[arg-type]
+def decode(record: type[R], data: object, check_states: bool = True) -> R:
+    """Keys that `record` lacks are passed over: a later release may have added them.
+
+    Without `check_states`, a field that is a `Literal` takes any text.
+    """
+    result: R = _reader(record, check_states)(data)  # type: ignore[arg-type]
     return result
 
 
@@ -61,24 +64,35 @@ def _version(text: str) -> Version:
 
 
 @cache
-def _reader(kind: Any) -> Reader:
+def _reader(kind: Any, check_states: bool) -> Reader:
     if kind is Version:
         return lambda data: _version(_expect(data, str))
     if kind in (str, int, bool):
         return lambda data: data if type(data) is kind else _expect(data, kind)
     if hasattr(kind, "_field_defaults"):
-        return _record_reader(kind)
+        return _record_reader(kind, check_states)
     origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return _state_reader(arguments) if check_states else _reader(str, check_states)
     if origin is tuple:
-        item = _reader(arguments[0])
+        item = _reader(arguments[0], check_states)
         return lambda data: tuple(map(item, _expect(data, list)))
     if origin is dict:
-        entry = _reader(arguments[1])
+        entry = _reader(arguments[1], check_states)
         return lambda data: {key: entry(value) for key, value in _expect(data, dict).items()}
     if Absent in arguments:
-        return _fact_reader(_reader(get_args(arguments[0])[0]))
-    present = _reader(arguments[0])
+        return _fact_reader(_reader(get_args(arguments[0])[0], check_states))
+    present = _reader(arguments[0], check_states)
     return lambda data: None if data is None else present(data)
+
+
+def _state_reader(states: tuple[str, ...]) -> Reader:
+    def read(data: Any) -> Any:
+        if _expect(data, str) not in states:
+            raise Mismatch(f"{data[:40]!r} is not one of {', '.join(filter(None, states))}")
+        return data
+
+    return read
 
 
 def _fact_reader(value: Reader) -> Reader:
@@ -92,8 +106,8 @@ def _fact_reader(value: Reader) -> Reader:
     return read
 
 
-def _record_reader(record: Any) -> Reader:
-    readers = {key: _reader(kind) for key, kind in record.__annotations__.items()}
+def _record_reader(record: Any, check_states: bool) -> Reader:
+    readers = {key: _reader(kind, check_states) for key, kind in record.__annotations__.items()}
     required = [key for key in readers if key not in record._field_defaults]
 
     def read(data: Any) -> Any:

@@ -1,20 +1,27 @@
 """Programs that use CUDA: what each was built for, and the files that it will load."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.gpu_code import CodeGroup
 from gpucompat.model.host import DriverFile
 from gpucompat.model.version import Version
 
-ON_REQUEST = "a preload that the program must ask for"
+Installer = Literal["pip", "uv"]
+OwnerKind = Literal["wheel", "conda", "toolkit"]
+# "unused" is a preload that nothing binds to.
+Use = Literal["required", "optional", "unused"]
+GapKind = Literal["symbol", "version", "string-abi"]
+ConsumerKind = Literal["framework", "extension", "binary", "toolkit", "wheels"]
+Linkage = Literal["static", "shared"]
+TrialOutcome = Literal["ok", "failed", "wrong", "crashed", "hung", "busy", "skipped"]
 
 
 class Python(NamedTuple):
     executable: str = ""
     version: Fact[Version] = UNSEEN
     prefix: str = ""
-    installer: str = "pip"  # pip, uv
+    installer: Installer = "pip"
     conda: str = ""  # the program that manages this environment, if it is conda's
     packages: Fact[dict[str, str]] = UNSEEN
     conda_packages: dict[str, str] = {}
@@ -27,7 +34,7 @@ class Python(NamedTuple):
 class Owner(NamedTuple):
     """What wrote a file."""
 
-    kind: str  # wheel, conda, toolkit
+    kind: OwnerKind
     name: str
     version: str = ""
     cuda_major: int | None = None
@@ -52,7 +59,7 @@ class Copy(NamedTuple):
     """A file that answers a need, and the step of the search that comes to it."""
 
     path: str
-    via: str = ""
+    via: str = ""  # see model/search.py
     entry: str = ""  # of a variable or a search path, as it is written there
 
 
@@ -63,7 +70,7 @@ class Load(NamedTuple):
     needed_by: str = ""
     name: str = ""  # in the catalogue, or "" for a library that is not NVIDIA's
     copies: tuple[Copy, ...] = ()
-    use: str = "required"  # required, optional, or unused for a preload that nothing binds to
+    use: Use = "required"
     damage: str = ""  # why the winner can't be loaded
     elsewhere: tuple[str, ...] = ()  # when there is no copy: files of this name that lie off the path
     lost_from: Owner | None = None  # the installed wheel that lists such a file, which is gone
@@ -77,7 +84,7 @@ class Load(NamedTuple):
 class Gap(NamedTuple):
     """Something that a loaded file needs and no loaded file gives."""
 
-    kind: str  # symbol, version, string-abi
+    kind: GapKind
     needed_by: str
     names: tuple[str, ...]
     total: int = 1
@@ -87,11 +94,11 @@ class Gap(NamedTuple):
 
 class Consumer(NamedTuple):
     name: str
-    kind: str  # framework, extension, binary, toolkit, wheels
+    kind: ConsumerKind
     path: str = ""
     package: str = ""  # the distribution that holds it
     release: Fact[str] = UNSEEN
-    backend: Fact[str] = UNSEEN  # cuda, cpu, rocm, xpu
+    backend: Fact[str] = UNSEEN  # "cuda", "cpu", or the name of any other accelerator's build
     cuda: Fact[Version] = UNSEEN
     cudnn: Fact[Version] = UNSEEN  # that it was compiled against
     code: Fact[tuple[CodeGroup, ...]] = UNSEEN
@@ -101,7 +108,7 @@ class Consumer(NamedTuple):
     libcuda: tuple[DriverFile, ...] = ()  # only where its own search path finds another than the host's
     modelled: bool = True  # False: newer than our data on what it loads for itself
     initialises: Fact[bool] = UNSEEN  # it was seen to start CUDA, or to fail to
-    cudart: Fact[str] = UNSEEN  # static, shared
+    cudart: Fact[Linkage] = UNSEEN
     compiler: Fact[str] = UNSEEN
     cxx11_abi: Fact[bool] = UNSEEN
     framework: str = ""  # of an extension or a plugin
@@ -124,7 +131,7 @@ class Trial(NamedTuple):
 
     subject: str  # a consumer, or "CUDA" for the driver and NVIDIA's libraries
     step: str
-    outcome: str  # ok, failed, wrong, crashed, hung, busy, skipped
+    outcome: TrialOutcome
     detail: str = ""
     gpu: int | None = None
     gpu_name: str = ""

@@ -13,6 +13,11 @@ class NotApplicable(Exception):
 class Undecidable(Exception):
     """A rule needed something that nobody could find out."""
 
+    def __init__(self, why: str, never_collected: bool = False) -> None:
+        super().__init__(why)
+        self.why = why
+        self.never_collected = never_collected
+
 
 class _Fact:
     __slots__: tuple[str, ...] = ()
@@ -87,7 +92,7 @@ class Unknown(_Lacking):
         self.why = why
 
     def need(self) -> NoReturn:
-        raise Undecidable(self.why)
+        raise Undecidable(self.why, never_collected=self == UNSEEN)
 
     def __str__(self) -> str:
         return f"unknown ({self.why})"
@@ -101,3 +106,8 @@ UNSEEN = Unknown("not collected")
 def first_known(*facts: Fact[D]) -> Fact[D]:
     """The first fact that is known, else the first one, for its reason."""
     return next((fact for fact in facts if isinstance(fact, Known)), facts[0])
+
+
+def derived(source: Known[object], value: D) -> Known[D]:
+    """A value that follows from `source`, and so has its origin and is no stronger."""
+    return Known(value, source.origin, source.weak)

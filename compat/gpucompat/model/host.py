@@ -1,9 +1,25 @@
 """The machine: its OS, driver, GPUs, toolkits and compilers."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.version import Version
+
+System = Literal["linux", "windows", "macos"]
+Variant = Literal["wsl1", "wsl2", "jetson"]
+Family = Literal["ubuntu", "debian", "rhel", "fedora", "suse", "arch"]
+# "nvidia" and "amd" are GPUs.
+PciKind = Literal["nvidia", "amd", "nvswitch"]
+DriverFileKind = Literal["driver", "stub", "compat", "wsl"]
+AnswerOutcome = Literal["returned", "hung", "crashed", "unloadable"]
+ComputeMode = Literal["default", "exclusive", "prohibited"]
+DriverModel = Literal["WDDM", "TCC", "MCDM"]
+Remap = Literal["none", "pending", "failed"]
+Throttle = Literal["power cap", "hardware slowdown", "heat", "overheating", "power brake"]
+Fabric = Literal["ready", "not-started", "in-progress", "failed"]
+# "default" is /usr/local/cuda or /opt/cuda, and "folder" any other usual place.
+FoundBy = Literal["PATH", "CUDA_HOME", "CUDA_PATH", "conda", "default", "folder", "wheel"]
+CompilerFamily = Literal["gcc", "clang", "msvc"]
 
 
 class DeviceNode(NamedTuple):
@@ -14,19 +30,17 @@ class DeviceNode(NamedTuple):
 
 
 class PciDevice(NamedTuple):
-    """`kind` is "nvidia" or "amd" for a GPU, or "nvswitch"."""
-
-    kind: str
+    kind: PciKind
     device: str
     address: str = ""
     driver: str = ""
 
 
 class Host(NamedTuple):
-    os: Fact[str] = UNSEEN  # linux, windows, macos
-    variant: Fact[str] = UNSEEN  # wsl1, wsl2, jetson; absent on an ordinary machine
+    os: Fact[System] = UNSEEN
+    variant: Fact[Variant] = UNSEEN  # absent on an ordinary machine
     distribution: Fact[str] = UNSEEN
-    family: Fact[str] = UNSEEN  # ubuntu, debian, fedora, rhel, suse, arch
+    family: Fact[Family] = UNSEEN
     kernel: Fact[str] = UNSEEN
     machine: Fact[str] = UNSEEN  # x86_64, aarch64
     cpu: Fact[str] = UNSEEN
@@ -56,7 +70,7 @@ class DriverFile(NamedTuple):
     """A copy of libcuda or NVML, and why the loader comes to it."""
 
     path: str
-    kind: str = "driver"  # driver, stub, compat, wsl
+    kind: DriverFileKind = "driver"
     version: Fact[Version] = UNSEEN
     via: str = ""
     entry: str = ""
@@ -66,7 +80,7 @@ class DriverFile(NamedTuple):
 class Answer(NamedTuple):
     """How cuInit or nvmlInit ended."""
 
-    outcome: str  # returned, hung, crashed, unloadable
+    outcome: AnswerOutcome
     code: int = 0
     detail: str = ""
 
@@ -104,15 +118,15 @@ class Gpu(NamedTuple):
     memory_mib: Fact[int] = UNSEEN
     free_mib: Fact[int] = UNSEEN
     mig_instances: Fact[int] = UNSEEN  # absent when MIG is off
-    compute_mode: Fact[str] = UNSEEN  # default, exclusive, prohibited
-    driver_model: Fact[str] = UNSEEN  # WDDM, TCC, MCDM
+    compute_mode: Fact[ComputeMode] = UNSEEN
+    driver_model: Fact[DriverModel] = UNSEEN
     ecc_errors: Fact[int] = UNSEEN  # uncorrectable, since the driver loaded
-    remap: Fact[str] = UNSEEN  # none, pending, failed
+    remap: Fact[Remap] = UNSEEN
     pcie_generation: Fact[int] = UNSEEN
     pcie_width: Fact[int] = UNSEEN
     pcie_max_width: Fact[int] = UNSEEN
-    throttle: Fact[tuple[str, ...]] = UNSEEN
-    fabric: Fact[str] = UNSEEN  # ready, not-started, in-progress, failed
+    throttle: Fact[tuple[Throttle, ...]] = UNSEEN
+    fabric: Fact[Fabric] = UNSEEN
     lost: bool = False
     hidden: bool = False  # NVML lists it and CUDA does not
     address: str = ""
@@ -134,7 +148,7 @@ class Toolkit(NamedTuple):
     version: Fact[Version] = UNSEEN
     nvcc: Fact[str] = UNSEEN
     limits: Fact[CompilerLimits] = UNSEEN
-    found_by: tuple[str, ...] = ()  # PATH, CUDA_HOME, CUDA_PATH, default, folder, conda, wheel
+    found_by: tuple[FoundBy, ...] = ()
     active: bool = False
 
 
@@ -142,6 +156,6 @@ class Compiler(NamedTuple):
     path: str
     chosen_by: str  # how nvcc or a build comes to it; "" for one that is only installed
     for_nvcc: bool = False  # nvcc calls it when given no -ccbin
-    family: Fact[str] = UNSEEN  # gcc, clang, msvc
+    family: Fact[CompilerFamily] = UNSEEN
     version: Fact[Version] = UNSEEN
     selector: str = ""  # the variable by which this nvcc can be given another compiler

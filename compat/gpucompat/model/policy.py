@@ -1,6 +1,8 @@
 """What the user asks of an environment."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+FailOn = Literal["error", "warning"]
 
 
 class NamedTarget(NamedTuple):
@@ -16,7 +18,7 @@ class Policy(NamedTuple):
     gpus: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    fail_on: str = "error"
+    fail_on: FailOn = "error"
     timeout: float = 10.0
     build: bool = False
     gate: bool = False  # `check`: the environment is meant for a GPU, and need not have one now

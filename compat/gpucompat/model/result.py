@@ -1,11 +1,19 @@
 """What the rules found."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.snapshot import Snapshot
 
-SEVERITIES = ("error", "warning", "note")
+Severity = Literal["error", "warning", "note"]
+Conclusion = Literal["environment", "not-environment", "unknown", "ok"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+# The keys that the JSON's `summary` always has, beside `gpus`.
+SUMMARY_KEYS = (
+    "driver", "driver_cuda", "nvcc", "gcc", "python", "torch", "torch_cuda",
+    "tensorflow", "jax", "cupy", "onnxruntime", "cudart", "cudnn", "curand",
+)  # fmt: skip
 NOT_ENVIRONMENT = ("hardware", "out-of-memory", "application")
 CAUSES = {
     "driver-missing": "no driver is installed or loaded",
@@ -45,7 +53,7 @@ class Fix(NamedTuple):
 class Finding(NamedTuple):
     id: str
     cause: str
-    severity: str
+    severity: Severity
     subject: str
     message: str
     evidence: tuple[str, ...] = ()
@@ -77,7 +85,7 @@ class Needs(NamedTuple):
 class Result(NamedTuple):
     """A diagnosis. `verdict`, `summary`, `findings`, `undecided` and `to_dict` are its stable interface."""
 
-    verdict: str
+    verdict: Conclusion
     summary: dict[str, Any]
     findings: tuple[Finding, ...]
     undecided: tuple[Undecided, ...]
@@ -90,8 +98,10 @@ class Result(NamedTuple):
     nothing_to_check: bool = False
     applies: bool = True  # False on a machine where CUDA has no place
     target: str = ""
+    reassurances: tuple[str, ...] = ()  # those of `remarks` that only say that something is harmless
+    tables_are_shipped: bool = True  # False if an update or a site's rows were used, or an update was passed over
 
-    def reaches(self, severity: str) -> bool:
+    def reaches(self, severity: Severity) -> bool:
         """Whether a finding is at or above `severity`."""
         return any(SEVERITIES.index(found.severity) <= SEVERITIES.index(severity) for found in self.findings)
 

@@ -7,13 +7,14 @@ from gpucompat.model.consumer import Consumer, Library, Python, Symptom, Trial
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.host import Compiler, Driver, Gpu, Host, Toolkit
+from gpucompat.model.knowledge import Knowledge, Source, knowledge_from
 from gpucompat.model.release import SNAPSHOT_FORMAT, VERSION
 
 
 class Snapshot(NamedTuple):
     """The facts of one environment. `to_dict` and `from_dict` are its stable interface; the fields may grow."""
 
-    source: str = "host"  # host, root, image, text
+    source: Source = "host"  # for the record; rules ask `knowledge`
     taken: str = ""
     host: Host = Host()
     driver: Driver = Driver()
@@ -29,6 +30,7 @@ class Snapshot(NamedTuple):
     symptoms: tuple[Symptom, ...] = ()
     unread: dict[str, str] = {}  # what we came across and could not read: why
     bugs: dict[str, str] = {}  # probe: how it failed through our own fault
+    knowledge: Knowledge = Knowledge()
 
     def toolkit(self) -> Toolkit | None:
         return next((toolkit for toolkit in self.toolkits.get() or () if toolkit.active), None)
@@ -45,19 +47,25 @@ class Snapshot(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         """The snapshot as JSON values."""
-        return {"snapshot_version": SNAPSHOT_FORMAT, "gpucompat": VERSION, **codec.encode(self)}
+        fields = codec.encode(self)
+        fields["knowledge"] = self.knowledge._asdict()
+        return {"snapshot_version": SNAPSHOT_FORMAT, "gpucompat": VERSION, **fields}
 
     @classmethod
     def from_dict(cls, data: object) -> "Snapshot":
         """Read what `to_dict` of this or an earlier release gave. Raises InputError for anything else."""
         written = data.get("snapshot_version") if isinstance(data, dict) else None
-        if type(written) is not int or written < 1:
+        if not isinstance(data, dict) or type(written) is not int or written < 1:
             raise InputError("not a gpucompat snapshot: it has no snapshot_version")
         if written > SNAPSHOT_FORMAT:
             raise InputError(
                 f"snapshot format {written} is newer than this gpucompat reads ({SNAPSHOT_FORMAT}); upgrade gpucompat"
             )
         try:
-            return codec.decode(cls, data)
+            snapshot = codec.decode(cls, data)
         except codec.Mismatch as error:
             raise InputError(f"damaged snapshot: {error}") from None
+        if "knowledge" in data:
+            return snapshot
+        # A snapshot that does not say what it knows holds what its source can know.
+        return snapshot._replace(knowledge=knowledge_from(snapshot.source))

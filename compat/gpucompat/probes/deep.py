@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from gpucompat.model.consumer import ON_REQUEST, Consumer, Copy, Load, Trial
+from gpucompat.model.consumer import Consumer, Copy, Load, Trial
 from gpucompat.model.facts import Known
 from gpucompat.model.paths import file_name
+from gpucompat.model.search import ON_REQUEST
 from gpucompat.model.snapshot import Snapshot
-from gpucompat.probes.loads import Recorder
+from gpucompat.probes.native.loads import Recorder
 from gpucompat.system.machine import Progress
 from gpucompat.system.process import Outcome, start_foreign_script, start_script
 

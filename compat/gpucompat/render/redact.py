@@ -13,6 +13,9 @@ from gpucompat.model.snapshot import Snapshot
 _KEPT = frozenset(
     [
         "source",
+        "extent",
+        "basis",
+        "scope",
         "kind",
         "via",
         "use",

@@ -1,9 +1,10 @@
 """Libraries that are missing, damaged, hidden by a wrong copy, or unfit."""
 
-from gpucompat.model.consumer import ON_REQUEST, Consumer, Gap, Library, Load
+from gpucompat.model.consumer import Consumer, Gap, Library, Load
 from gpucompat.model.facts import NotApplicable, Undecidable
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.remedies import AddEntry, InstallLibraries, OtherBuild, Remedy, RepairWheels, Restore
+from gpucompat.model.search import ON_REQUEST
 from gpucompat.model.version import Version
 from gpucompat.rules import versions
 from gpucompat.rules.base import Case, Evidence, Fail, Pass, Verdict, capped, consumers, listing, rule, used

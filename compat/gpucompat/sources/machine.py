@@ -10,11 +10,16 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.facts import UNSEEN, Absent, Fact, Known, Unknown
 from gpucompat.model.host import Driver, Host, Toolkit
+from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.snapshot import Snapshot
-from gpucompat.probes import compilers, consumers, frameworks, host, installed, programs, python, toolkits
 from gpucompat.probes.context import Context
-from gpucompat.probes.driver import DriverProbe
-from gpucompat.probes.loads import Recorder
+from gpucompat.probes.host import operating_system
+from gpucompat.probes.host.driver import DriverProbe
+from gpucompat.probes.native import installed, programs
+from gpucompat.probes.native.loads import Recorder
+from gpucompat.probes.packages import consumers, frameworks
+from gpucompat.probes.python.environment import find_environment
+from gpucompat.probes.toolchain import compilers, toolkits
 from gpucompat.system import process
 from gpucompat.system.machine import Machine, Progress, root_folder, this_machine
 
@@ -104,10 +109,15 @@ def _collect(context: Context, where: Where, progress: Progress) -> Snapshot:
     machine, guard = context.machine, _Guard()
     paths = [programs.locate(context, wanted) for wanted in dict.fromkeys(where.binaries)]
     probe = guard("driver", lambda: DriverProbe(context), None)
-    found_host = guard("host", lambda: host.observe(context), Host())
-    environment = guard("Python", lambda: python.observe(context, where.python), None)
+    found_host = guard("host", lambda: operating_system.observe(context), Host())
+    environment = guard("Python", lambda: find_environment(context, where.python), None)
     found_toolkits: Fact[tuple[Toolkit, ...]] = guard("toolkit", lambda: toolkits.observe(context, environment), UNSEEN)
-    snapshot = Snapshot(machine.source, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), toolkits=found_toolkits)
+    snapshot = Snapshot(
+        source=machine.source,
+        knowledge=knowledge_from(machine.source),
+        taken=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        toolkits=found_toolkits,
+    )
     found_compilers = _Beside(lambda: guard("compiler", lambda: compilers.observe(context, snapshot.toolkit()), UNSEEN))
     recorder = Recorder(context, environment, found_toolkits.otherwise(()))
     users = _consumers(recorder, paths, guard)
@@ -116,7 +126,9 @@ def _collect(context: Context, where: Where, progress: Progress) -> Snapshot:
     unknown = (Driver(), UNSEEN)
     driver, gpus = guard("driver", lambda: probe.finish(found_host), unknown) if probe else unknown
     if machine.live and not driver.module.get() and gpus.get() and not driver.works():
-        found_host = found_host._replace(module_kernels=guard("module", lambda: host.module_kernels(machine), UNSEEN))
+        found_host = found_host._replace(
+            module_kernels=guard("module", lambda: operating_system.module_kernels(machine), UNSEEN)
+        )
     no_python = Unknown("the interpreter could not be read") if context.unread or guard.bugs else Absent("PATH")
     snapshot = snapshot._replace(
         host=found_host,

@@ -3,9 +3,10 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.host import System
 from gpucompat.system.files import Files, HostFiles, RootFiles, WindowsFiles
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -13,8 +14,8 @@ Progress = Callable[[str], None]
 
 
 class Machine(NamedTuple):
-    source: str  # host, root, image
-    os: str
+    source: Literal["host", "root", "image"]
+    os: System
     files: Files
     environ: dict[str, str]
     cwd: str = "/"

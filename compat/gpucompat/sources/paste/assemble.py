@@ -11,6 +11,7 @@ from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN, Absent, Fact, Known, Unknown, first_known
 from gpucompat.model.gpu_code import CodeGroup, in_order
 from gpucompat.model.host import Compiler, Driver, Host, Toolkit
+from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 from gpucompat.sources.paste import gpu_lists, package_lists, statements
@@ -257,7 +258,8 @@ def _from_statements(text: str, matrices: Matrices) -> Snapshot:
         version=claims.version("python"), packages=Known(packages, "the text"), conda_packages=conda, complete=False
     )
     return Snapshot(
-        "text",
+        source="text",
+        knowledge=knowledge_from("text"),
         host=host,
         driver=Driver(claims.version("driver"), ceiling=claims.version("ceiling")),
         gpus=gpu_lists.gpus(text, matrices),

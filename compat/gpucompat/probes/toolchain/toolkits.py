@@ -9,7 +9,7 @@ from gpucompat.model.host import CompilerLimits, Toolkit
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.python import Environment
+from gpucompat.probes.python.environment import Environment
 from gpucompat.system.process import Job
 
 DEBIAN_ROOT = "/usr/lib/nvidia-cuda-toolkit"

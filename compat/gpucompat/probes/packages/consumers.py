@@ -3,11 +3,11 @@
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import Unknown
 from gpucompat.model.version import Version
-from gpucompat.probes import extensions, frameworks
 from gpucompat.probes.loader.process import Process
-from gpucompat.probes.loads import Recorder
-from gpucompat.probes.python import Environment
-from gpucompat.probes.startup import Startup
+from gpucompat.probes.native.loads import Recorder
+from gpucompat.probes.packages import extensions, frameworks
+from gpucompat.probes.packages.startup import Startup
+from gpucompat.probes.python.environment import Environment
 
 
 def interpreter(recorder: Recorder, sample: str | None, windows: bool = False) -> Process:

@@ -6,11 +6,12 @@ from gpucompat.model.facts import Absent, Known
 from gpucompat.model.host import Toolkit
 from gpucompat.model.paths import file_name
 from gpucompat.model.version import Version
-from gpucompat.probes import startup, toolkits
 from gpucompat.probes.loader.process import Loaded, Need, Process
-from gpucompat.probes.loads import Recorder
-from gpucompat.probes.packages import Distribution
-from gpucompat.probes.python import Environment
+from gpucompat.probes.native.loads import Recorder
+from gpucompat.probes.packages import startup
+from gpucompat.probes.python.distributions import Distribution
+from gpucompat.probes.python.environment import Environment
+from gpucompat.probes.toolchain import toolkits
 
 INSIDE = "the toolkit's own folder"
 

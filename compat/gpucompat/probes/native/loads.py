@@ -7,11 +7,14 @@ from gpucompat.model.consumer import Consumer, Copy, Load, Owner
 from gpucompat.model.facts import Known
 from gpucompat.model.host import Toolkit
 from gpucompat.model.paths import file_name
-from gpucompat.probes import driver_files, gaps, startup, toolkits
 from gpucompat.probes.context import Context
-from gpucompat.probes.identity import Identities
+from gpucompat.probes.host import driver_files
 from gpucompat.probes.loader.process import Loaded, Need, Process
-from gpucompat.probes.python import Environment
+from gpucompat.probes.native import gaps
+from gpucompat.probes.native.identity import Identities
+from gpucompat.probes.packages import startup
+from gpucompat.probes.python.environment import Environment
+from gpucompat.probes.toolchain import toolkits
 
 MOST_COPIES = 8
 # These come with the driver, which a build machine does not have.

@@ -7,8 +7,8 @@ from gpucompat.model.consumer import Copy
 from gpucompat.model.facts import Absent, Fact, Known, Unknown, first_known
 from gpucompat.model.host import Answer, Driver, DriverFile, Gpu, Host
 from gpucompat.model.version import Version
-from gpucompat.probes import driver_files, gpus
 from gpucompat.probes.context import Context
+from gpucompat.probes.host import driver_files, gpus
 from gpucompat.system.process import Job, Outcome, start_script
 
 STUB_LIBRARY = 34

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 
 from gpucompat.matrix.rows import LibraryKind, Step
-from gpucompat.model.consumer import ON_REQUEST, Consumer
+from gpucompat.model.consumer import Consumer
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.search import ON_REQUEST
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.frameworks import Site
-from gpucompat.probes.identity import Identities
 from gpucompat.probes.loader.process import Loaded, Process
+from gpucompat.probes.native.identity import Identities
+from gpucompat.probes.packages.frameworks import Site
 
 _CUDNN_OF_CUDA = {11: "8", 12: "9", 13: "9"}
 

@@ -9,12 +9,12 @@ from gpucompat.model.consumer import Consumer, Gap, Load
 from gpucompat.model.facts import Absent, Known
 from gpucompat.model.gpu_code import CodeGroup
 from gpucompat.model.paths import file_name
-from gpucompat.probes import builds
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Process
-from gpucompat.probes.loads import Recorder
-from gpucompat.probes.packages import Distribution
-from gpucompat.probes.python import Environment
+from gpucompat.probes.native import builds
+from gpucompat.probes.native.loads import Recorder
+from gpucompat.probes.python.distributions import Distribution
+from gpucompat.probes.python.environment import Environment
 
 LIBRARIES = {
     "torch": re.compile(r"(?:lib)?(?:c10|torch)(?:_(?:cpu|cuda|cuda_cu|cuda_cpp|hip|python))?\.(?:so|dll)"),

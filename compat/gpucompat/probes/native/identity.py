@@ -10,9 +10,9 @@ from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.host import Toolkit
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
-from gpucompat.probes import contents
 from gpucompat.probes.context import Context
-from gpucompat.probes.packages import Packages, Recorded
+from gpucompat.probes.native import contents
+from gpucompat.probes.python.distributions import Packages, Recorded
 from gpucompat.system.process import start_script
 
 _CUDNN_CORES = ("libcudnn_graph.so.9", "libcudnn_ops_infer.so.8", "cudnn_graph64_9.dll", "cudnn_ops_infer64_8.dll")

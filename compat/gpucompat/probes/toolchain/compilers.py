@@ -8,7 +8,7 @@ from gpucompat.model.host import Compiler, Toolkit
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.toolkits import real_nvcc
+from gpucompat.probes.toolchain.toolkits import real_nvcc
 from gpucompat.system.process import Job
 
 _CCBIN = re.compile(r"""(?:^|\s)(?:-ccbin|--compiler-bindir)[= ] {0,9}("[^"]{1,999}"|'[^']{1,999}'|\S{1,999})""")

@@ -9,10 +9,11 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Known, Unknown, first_known
 from gpucompat.model.paths import file_name
-from gpucompat.probes import builds, consumers, extensions
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Process
-from gpucompat.probes.loads import Recorder
+from gpucompat.probes.native import builds
+from gpucompat.probes.native.loads import Recorder
+from gpucompat.probes.packages import consumers, extensions
 
 _SYSTEM = ("ld.so.cache", "a default folder", "the system folder")
 

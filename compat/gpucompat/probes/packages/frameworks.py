@@ -11,8 +11,8 @@ from gpucompat.model.facts import Absent, Fact, Known, Unknown, first_known
 from gpucompat.model.gpu_code import CodeGroup, in_order
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.packages import Distribution
-from gpucompat.probes.python import Environment
+from gpucompat.probes.python.distributions import Distribution
+from gpucompat.probes.python.environment import Environment
 
 # c10::detail::torchCheckFail(const char*, const char*, uint32_t, const std::string&), with the older std::string.
 _OLD_ABI_SYMBOL = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs"

@@ -11,8 +11,8 @@ from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.host import conda_program
-from gpucompat.probes.packages import Packages
+from gpucompat.probes.host.operating_system import conda_program
+from gpucompat.probes.python.distributions import Packages
 from gpucompat.system.process import start_foreign_script
 
 _USUAL_ENVIRONMENTS = ("opt/*", "venv", ".venv", "*/.venv", "*/venv", "opt/*/.venv", "home/*/.venv", "home/*/venv")
@@ -152,7 +152,7 @@ def _ask(context: Context, interpreter: str) -> tuple[Version, str, str, list[st
     return f"it did not answer as a Python interpreter ({outcome.detail})"
 
 
-def observe(context: Context, wanted: str | None) -> Environment | None:
+def find_environment(context: Context, wanted: str | None) -> Environment | None:
     interpreter = _named(context, wanted) if wanted is not None else _default(context)
     if interpreter is None:
         return None

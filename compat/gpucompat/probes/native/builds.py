@@ -8,8 +8,8 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
-from gpucompat.probes.frameworks import cuda_of_digits
 from gpucompat.probes.loader.process import File
+from gpucompat.probes.packages.frameworks import cuda_of_digits
 
 
 def _compiler(binary: Binary) -> Fact[str]:

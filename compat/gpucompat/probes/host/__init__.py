@@ -1,0 +1,1 @@
+"""The machine itself: its operating system, its driver and its GPUs."""

@@ -1,0 +1,1 @@
+"""A Python environment: its interpreter, where it imports from, and what is installed in it."""

@@ -1,0 +1,1 @@
+"""What compiles CUDA code here: toolkits and host compilers."""
