@@ -58,6 +58,11 @@ def test_limits_of_the_toolkits_own_header(limits, family, number, expected):
     assert outcome("host-compiler", snapshot) == expected
 
 
+def test_the_limits_of_msvc_do_not_judge_another_compiler():
+    nvcc = CUDA_12_4._replace(limits=known(CompilerLimits(msvc_min=1910, msvc_max=1949)))
+    assert outcome("host-compiler", toolchain(TOO_NEW, nvcc=nvcc)) == "undecided"
+
+
 def test_a_missing_limit_is_named():
     snapshot = toolchain(compiler("msvc", "19.29"), nvcc=toolkit("11.6.124"))
     assert "which versions of msvc" in doubt("host-compiler", snapshot)

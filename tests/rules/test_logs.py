@@ -3,7 +3,7 @@
 import pytest
 from pytest import param
 
-from gpucompat.model.consumer import Copy, Load, Symptom
+from gpucompat.model.consumer import Copy, Load, Symptom, Trial
 from tests.support.drivers import UNREADABLE, driverless, finding, gpu, hearsay, labels, machine_with, outcome
 from tests.support.snapshots import compiler, consumer, known, library, result_of, toolkit
 
@@ -78,6 +78,11 @@ def test_a_known_fault_in_a_log_explains_its_other_lines():
 def test_a_known_fault_that_the_log_does_not_show_explains_nothing():
     snapshot = with_cudnn("jax", "0.10.2", "9.10.0.56", symptoms=log("out-of-memory"))
     assert outcome("failure-in-log", snapshot) == "error"
+
+
+def test_a_known_fault_needs_only_one_program_to_be_the_affected_one():
+    snapshot = with_cudnn("darknet", "of 2021", "8.9.4")
+    assert outcome("known-fault", snapshot._replace(consumers=(*snapshot.consumers, consumer()))) == "warning"
 
 
 def paste(*ids, programs=(), **changes):
@@ -167,6 +172,12 @@ def test_a_finding_with_a_cause_of_its_own_is_borne_out():
         toolkits=known((toolkit(),)), compilers=known((compiler(),)), symptoms=log("compiler-refused")
     )
     assert finding("requirement", snapshot, require=("gcc<12",)).quote == "the line of compiler-refused"
+
+
+def test_failed_work_of_another_cause_is_not_borne_out():
+    failed = Trial(subject="CUDA", step="kernel", outcome="failed", detail="something odd")
+    snapshot = machine_with(trials=(failed,), symptoms=log("out-of-memory"))
+    assert outcome("failure-in-log", snapshot) == "error"
 
 
 def quoted_in(snapshot):

@@ -97,6 +97,10 @@ def test_cudnn(snapshot, expected):
     assert version_of("cudnn", snapshot) == expected
 
 
+def test_unknown_loads_are_given_as_the_reason():
+    assert "what the programs load" in doubt("requirement", running(program(loads=UNREADABLE)), require=("cudnn>=9",))
+
+
 def test_a_library_is_named_in_lower_case():
     assert version_of("nvjitlink", running(program("nvJitLink 12.4"))) == "12.4.127"
 
@@ -117,7 +121,11 @@ def test_every_program_must_meet_a_requirement(first, second, expected):
 
 def test_nvidias_versions_compare_at_the_precision_written():
     assert outcome("requirement", running(program("cudnn 9.1", "graph 9.5")), require=("cudnn<=9.5",)) == "silent"
-    assert outcome("requirement", running(packages={"numpy": "1.26.4"}), require=("numpy<=1.26",)) == "error"
+
+
+@pytest.mark.parametrize("wanted", ["numpy<=1.26", "python<=3.11"])
+def test_python_and_its_packages_compare_as_pip_does(wanted):
+    assert outcome("requirement", running(packages={"numpy": "1.26.4"}), require=(wanted,)) == "error"
 
 
 def test_a_gate_asks_for_the_driver_that_it_lacks():
@@ -176,6 +184,10 @@ def python(**fields):
 )
 def test_packages(name, environment, expected):
     assert version_of(name, machine_with(python=environment)) == expected
+
+
+def test_a_partial_list_is_given_as_the_reason():
+    assert "partial" in doubt("requirement", machine_with(python=python(complete=False)), require=("scipy>=1",))
 
 
 @pytest.mark.parametrize(

@@ -235,3 +235,9 @@ def test_demands_can_be_turned_off():
 def test_a_container_that_runs_has_met_its_demands():
     snapshot = machine_with(cards=(gpu(),), driver="535.104.05", variables={"NVIDIA_REQUIRE_CUDA": "cuda>=12.4"})
     assert outcome("image-demands", snapshot) == "silent"
+
+
+def test_an_image_whose_variables_are_unknown_demands_nothing():
+    snapshot = image()
+    snapshot = snapshot._replace(host=snapshot.host._replace(variables=UNREADABLE))
+    assert outcome("image-demands", snapshot, driver="535") == "silent"

@@ -58,6 +58,7 @@ def test_bad_memory_is_reset(facts, words, label):
     found = finding("ecc-errors", with_card(**facts))
     assert (found.subject, found.cause, labels(found)) == ("GPU 0", "hardware", [label])
     assert words in found.message
+    assert found.fix.text.startswith("Stop its jobs and reset it")
     assert found.fix.commands == ("sudo nvidia-smi --gpu-reset",)
 
 

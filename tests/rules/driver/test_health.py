@@ -23,6 +23,7 @@ from tests.support.snapshots import NOTHING, result_of
 OWN = driver_file("/usr/lib/libcuda.so.580.95.05", number="580.95.05")
 OLDER = driver_file("/usr/lib/libcuda.so.570.86.10", number="570.86.10")
 STRAY = driver_file("/opt/lib/libcuda.so.570.86.10", number="570.86.10", via="LD_LIBRARY_PATH")
+UNNUMBERED = driver_file("/usr/lib/libcuda.so.1")
 STUB = driver_file("/cuda/stubs/libcuda.so.1", "stub", via="LD_LIBRARY_PATH")
 OWN_NVML = driver_file("/usr/lib/libnvidia-ml.so.580.95.05", number="580.95.05")
 STRAY_NVML = driver_file("/opt/lib/libnvidia-ml.so.570.86.10", number="570.86.10", via="LD_LIBRARY_PATH")
@@ -91,6 +92,8 @@ def test_how_to_reboot(changes, words, commands):
     [
         param({"libcuda": (STRAY, OWN), "cuda_init": 803}, ("unset LD_LIBRARY_PATH",), id="libcuda"),
         param({"nvml": (STRAY_NVML, OWN_NVML), "nvml_init": 18}, ("unset LD_LIBRARY_PATH",), id="NVML"),
+        param({"libcuda": (STRAY, OWN, OLDER), "cuda_init": 803}, ("unset LD_LIBRARY_PATH",), id="a third copy"),
+        param({"libcuda": (STRAY, UNNUMBERED), "cuda_init": 803, "module": UNREADABLE}, REBOOT, id="module unknown"),
         param({"libcuda": (STRAY, OLDER), "cuda_init": 803}, REBOOT, id="no copy fits the module"),
         param({"libcuda": (OLDER, OWN), "cuda_init": 803}, REBOOT, id="the stray copy is in the cache"),
         param(
@@ -180,6 +183,12 @@ def test_a_machine_without_a_gpu_is_not_told_to_install_a_driver():
     assert fix.commands == ()
 
 
+def test_a_container_that_is_meant_for_a_gpu_counts_as_a_sign_of_one():
+    snapshot = driverless(container="docker", variables={"NVIDIA_VISIBLE_DEVICES": "all"})
+    (missing,) = finding("gpu-not-passed", snapshot).folded
+    assert "though this machine has an NVIDIA GPU" in missing
+
+
 def test_missing_says_why_it_is_undecided():
     snapshot = without_module(module=UNREADABLE, nvml_init=NOTHING)
     assert "whether the kernel module is loaded" in doubt("driver-missing", snapshot)
@@ -188,6 +197,7 @@ def test_missing_says_why_it_is_undecided():
 BUILT = {"module_kernels": ("6.8.0-1", "6.8.0-2")}
 BLACKLIST = "sudo sh -c 'echo blacklist nouveau > /etc/modprobe.d/blacklist-nouveau.conf'"
 INITRAMFS = (BLACKLIST, "sudo update-initramfs -u", "sudo reboot")
+PASSED_THROUGH = NVIDIA_CARD._replace(driver="vfio-pci")
 MODPROBE = ("sudo modprobe nvidia",)
 
 
@@ -218,7 +228,7 @@ MODPROBE = ("sudo modprobe nvidia",)
             (BLACKLIST, "sudo dracut --force", *REBOOT),
             id="nouveau on RHEL",
         ),
-        param({"pci": (NVIDIA_CARD._replace(driver="vfio-pci"),)}, "for a virtual machine.", "Unbind", (), id="vfio"),
+        param({"pci": (NVIDIA_CARD, PASSED_THROUGH)}, "for a virtual machine.", "Unbind", (), id="vfio"),
         param({"libcuda": NOTHING, "module": "580.95.05"}, "GPU.", "libraries of driver 580.95.05", (), id="module"),
         param({"libcuda": NOTHING, "os": "windows"}, "GPU.", "driver in Windows.", (), id="Windows"),
         param({"libcuda": NOTHING, "variant": "wsl2"}, "GPU.", "in Windows, never inside WSL.", (), id="WSL"),
@@ -291,7 +301,9 @@ def test_state_is_cured_by_a_reload_or_a_reboot(changes, words, label, commands)
 
 
 def test_a_reboot_is_the_alternative_to_a_reload():
-    (alternative,) = finding("driver-state", machine_with(cuda_init=999)).fix.alternatives
+    fix = finding("driver-state", machine_with(cuda_init=999)).fix
+    (alternative,) = fix.alternatives
+    assert "reload the driver's CUDA module" in fix.text
     assert alternative.startswith("Reboot")
 
 

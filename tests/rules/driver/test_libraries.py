@@ -3,7 +3,17 @@
 import pytest
 from pytest import param
 
-from tests.support.drivers import UNREADABLE, driver_file, driverless, finding, image, machine_with, outcome
+from gpucompat.model.host import Answer
+from tests.support.drivers import (
+    UNREADABLE,
+    driver_file,
+    driverless,
+    finding,
+    folded_rules,
+    image,
+    machine_with,
+    outcome,
+)
 from tests.support.snapshots import NOTHING, consumer
 
 REAL = driver_file("/usr/lib/libcuda.so.1")
@@ -67,6 +77,15 @@ def test_linux_driver_in_wsl_explains_what_follows():
     assert outcome("gpu-hidden", snapshot) == "under wsl-linux-driver"
 
 
+def test_linux_driver_in_wsl_explains_a_libcuda_that_cannot_load():
+    snapshot = wsl(libcuda=(REAL, OF_WINDOWS), cuda_init=Answer(outcome="unloadable"))
+    assert outcome("driver-missing", snapshot) == "under wsl-linux-driver"
+
+
+def test_linux_driver_in_wsl_explains_the_hidden_gpu_by_itself():
+    assert outcome("gpu-hidden", wsl(libcuda=(REAL, OF_WINDOWS))) == "under wsl-linux-driver"
+
+
 PURGE = ("sudo apt-get purge 'libnvidia-compute-*' 'nvidia-driver*' 'libcuda1*'", "sudo ldconfig")
 
 
@@ -99,7 +118,7 @@ def test_stub_of_libcuda(snapshot, policy, expected):
 
 def test_stub_names_the_driver_that_it_hides():
     found = finding("driver-stub", machine_with(libcuda=(STUB, REAL), cuda_init=34))
-    assert found.cause == "driver-stub"
+    assert (found.cause, found.subject) == ("driver-stub", "driver")
     assert found.message.startswith("/cuda/stubs/libcuda.so.1 is the toolkit's link-time stub")
     assert "in place of the driver's /usr/lib/libcuda.so.1" in found.message
     assert found.evidence == (f"libcuda: {STUB.path}", "found through: the LD_LIBRARY_PATH entry /cuda/stubs")
@@ -123,7 +142,7 @@ def test_stub_in_a_programs_rpath():
 def test_one_stub_is_one_finding():
     app = consumer("app", kind="binary", libcuda=(STUB, REAL))
     found = finding("driver-stub", machine_with(app, libcuda=(STUB, REAL), cuda_init=34))
-    assert [line.partition(":")[0] for line in found.folded] == ["driver-stub"]
+    assert folded_rules(found) == ["driver-stub"]
 
 
 def test_stub_behind_an_empty_entry():
@@ -225,3 +244,8 @@ def test_driver_in_an_image_says_how_sure_it_is(copy, words, commands):
     assert (found.cause, found.fix.commands) == ("library-shadowed", commands)
     assert found.message.startswith(copy.path) and words in found.message
     assert found.evidence[0].startswith("found through: ") and copy.via in found.evidence[0]
+
+
+def test_driver_in_an_images_cache_is_left_out_of_the_image():
+    fix = finding("driver-in-image", image(libcuda=(OF_LINUX,)), driver="580").fix
+    assert fix.text.startswith("Don't install the driver in the image")

@@ -109,6 +109,7 @@ def test_prohibited_compute_mode_is_reset():
     found = finding("gpu-forbidden", machine_with(cards=(PROHIBITED,)))
     assert (found.cause, found.evidence) == ("gpu-not-visible", ("compute mode: prohibited (test)",))
     assert "Prohibited" in found.message
+    assert "back to the default" in found.fix.text
     assert found.fix.commands == ("sudo nvidia-smi -c DEFAULT",)
 
 
@@ -175,6 +176,7 @@ def test_visible_devices_are_counted_when_cuda_fails_for_another_reason(visible,
         param(two_gpus("2", cuda_init=101, nvml_init=9), "silent", id="NVML did not count them"),
         param(two_gpus("-1", cuda_init=101, cards=NOTHING), "silent", id="no GPU to hide"),
         param(two_gpus("0", cuda_init=100), "error", id="CUDA finds none"),
+        param(two_gpus("0", cuda_init=100, cards=NOTHING), "error", id="CUDA finds none, and none is listed"),
         param(two_gpus("-1", source="text"), "silent", id="a paste"),
         param(machine_with(cuda_devices=0), "error", id="CUDA counts none"),
         param(machine_with(cuda_devices=1), "silent", id="CUDA counts one"),
@@ -183,7 +185,7 @@ def test_visible_devices_are_counted_when_cuda_fails_for_another_reason(visible,
         param(machine_with(cuda_init=100, nvml_init=15), "under gpu-lost", id="a lost GPU"),
         param(machine_with(cuda_init=100, nvml_init=4), "under gpu-forbidden", id="a forbidden GPU"),
         param(machine_with(cuda_init=100, libcuda=NOTHING), "under driver-missing", id="no libcuda"),
-        param(container(cuda_init=100, module="580.95.05"), "under gpu-not-passed", id="a container"),
+        param(container(libcuda=(REAL,), cuda_init=100, module="580.95.05"), "under gpu-not-passed", id="a container"),
     ],
 )
 def test_hidden(snapshot, expected):
@@ -205,8 +207,9 @@ def test_hidden_needs_a_sign_of_a_driver(sign, expected):
     assert outcome("gpu-hidden", driverless(**{"libcuda": (REAL,), "cuda_init": 100} | sign)) == expected
 
 
-def test_hiding_variable_is_unset():
-    found = finding("gpu-hidden", two_gpus("7", cuda_init=100))
+@pytest.mark.parametrize("cards", [(gpu(),), NOTHING], ids=["a GPU is listed", "none is listed"])
+def test_hiding_variable_is_unset(cards):
+    found = finding("gpu-hidden", two_gpus("7", cuda_init=100, cards=cards))
     assert (found.cause, labels(found)) == ("gpu-not-visible", ["cuInit"])
     assert found.message.startswith("CUDA_VISIBLE_DEVICES is '7'")
     assert found.fix.commands == ("unset CUDA_VISIBLE_DEVICES",)
@@ -215,6 +218,7 @@ def test_hiding_variable_is_unset():
 def test_mig_without_an_instance():
     found = finding("gpu-hidden", machine_with(cuda_init=100, cards=(gpu(mig_instances=0),)))
     assert found.message.startswith("MIG is on and no instance exists")
+    assert found.fix.text.startswith("Create a MIG instance")
     assert found.fix.commands == ("sudo nvidia-smi -mig 0",)
 
 
