@@ -1,18 +1,33 @@
 """Snapshots built by hand, and at random."""
 
+from gpucompat.engine.compare import compare
 from gpucompat.engine.evaluate import evaluate
+from gpucompat.engine.recommend import parse_request, recommend
+from gpucompat.engine.shell import Shell
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.store import Store
 from gpucompat.model.consumer import Consumer, Copy, Gap, Library, Load, Owner, Python
-from gpucompat.model.facts import Absent, Known
+from gpucompat.model.facts import Absent, Known, Unknown
 from gpucompat.model.gpu_code import CodeGroup
 from gpucompat.model.host import Answer, Compiler, Driver, DriverFile, Gpu, Host, Toolkit
+from gpucompat.model.knowledge import knowledge_from
+from gpucompat.model.paths import folder_of
 from gpucompat.model.policy import Policy
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 
 MATRICES = Matrices(Store(update=False))
 NOTHING = Absent("test")
+UNREADABLE = Unknown("it is unreadable")
+PIP = "/env/bin/python -m pip"
+# The release and the CUDA of one published build of each framework.
+PUBLISHED = {
+    "torch": ("2.9.1+cu128", "12.8"),
+    "tensorflow": ("2.20.0", "12.5"),
+    "jax": ("0.10.2", "12.9"),
+    "cupy": ("14.2.0", "12"),
+    "onnxruntime": ("1.26.0", "12.8"),
+}
 CARDS = {
     "Tesla K80": "3.7",
     "Tesla V100": "7.0",
@@ -101,6 +116,109 @@ def status(rule, snapshot, **policy):
 
 def errors(snapshot, **policy):
     return [finding.id for finding in result_of(snapshot, **policy).findings if finding.severity == "error"]
+
+
+def hearsay(value):
+    return Known(value, "hearsay", weak=True)
+
+
+def user(name="torch", *loads, **fields):
+    """A consumer with these loads. A framework is the build in PUBLISHED, and any other name is a program."""
+    release, cuda = PUBLISHED.get(name, ("1.0", "12.8"))
+    kind = "framework" if name in PUBLISHED else "binary"
+    fields = {"release": release, "cuda": cuda, "kind": kind, "loads": known(loads)} | fields
+    if isinstance(fields["release"], str):
+        return consumer(name, **fields)
+    return consumer(name, **fields)._replace(release=fields["release"])
+
+
+def extension(name="fused-ops", *loads, **fields):
+    return user(name, *loads, **{"kind": "extension", "framework": "torch"} | fields)
+
+
+def load(name, *copies, **fields):
+    """A need for one of NVIDIA's libraries. A Library among the copies is found through the loader's cache."""
+    found = tuple(one if isinstance(one, Copy) else Copy(path=one.path, via="ld.so.cache") for one in copies)
+    return Load(**{"soname": f"lib{name}.so", "name": name, "copies": found} | fields)
+
+
+def on_path(file, variable="LD_LIBRARY_PATH"):
+    """The copy of a Library that an entry of a variable leads to."""
+    return Copy(path=file.path, via=variable, entry=folder_of(file.path))
+
+
+def wheel(name, number, major=None):
+    return Owner(kind="wheel", name=name, version=number, cuda_major=major)
+
+
+def gap(provider="", *names, **fields):
+    """A symbol that libuser.so needs, and that the file at `provider` lacks."""
+    defaults = {"kind": "symbol", "needed_by": "/env/libuser.so", "names": names or ("create",), "provider": provider}
+    return Gap(**defaults | fields)
+
+
+def with_host(snapshot, **fields):
+    return snapshot._replace(host=snapshot.host._replace(**fields))
+
+
+def with_driver(snapshot, **fields):
+    return snapshot._replace(driver=snapshot.driver._replace(**fields))
+
+
+def with_python(snapshot, **fields):
+    return snapshot._replace(python=known(snapshot.python.value._replace(**fields)))
+
+
+def without_driver(snapshot):
+    """As on a build machine, with no driver and no GPU."""
+    facts = ("version", "module", "ceiling", "libcuda", "nvml", "cuda_init", "nvml_init")
+    return snapshot._replace(driver=Driver(**dict.fromkeys(facts, NOTHING)), gpus=NOTHING)
+
+
+def from_source(source, snapshot):
+    return snapshot._replace(source=source, knowledge=knowledge_from(source))
+
+
+def pasted(snapshot):
+    return from_source("text", snapshot)
+
+
+def headlines(snapshot, **policy):
+    """The rule and the severity of each finding, in order."""
+    return [(one.id, one.severity) for one in result_of(snapshot, **policy).findings]
+
+
+def finding_of(rule, snapshot, **policy):
+    """The one finding of this rule."""
+    findings = result_of(snapshot, **policy).findings
+    matching = [one for one in findings if one.id == rule]
+    assert len(matching) == 1, findings
+    return matching[0]
+
+
+def fix_of(rule, snapshot, **policy):
+    return finding_of(rule, snapshot, **policy).fix
+
+
+def folded_rules(finding):
+    return [line.partition(":")[0] for line in finding.folded]
+
+
+def result_for_target(name, snapshot, **policy):
+    return evaluate(snapshot, MATRICES, Policy(**policy), name)
+
+
+def recommendation(request, snapshot, **policy):
+    return recommend(snapshot, MATRICES, Policy(**policy), parse_request(request))
+
+
+def comparison(**snapshots):
+    """Text in place of a snapshot is the reason why it could not be read."""
+    return compare(snapshots.items())
+
+
+def shell_of(snapshot):
+    return Shell(snapshot)
 
 
 def random_machine(rng):
