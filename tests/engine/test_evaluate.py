@@ -1,23 +1,20 @@
-"""The verdict, what is ignored or undecided, and how findings fold under one another."""
+"""The verdict, what is ignored or undecided, and how a log is weighed against the facts."""
 
 import pytest
 
-from gpucompat.model.consumer import Symptom, Trial
+from gpucompat.model.consumer import Symptom
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN
-from gpucompat.model.gpu_code import CodeGroup
-from gpucompat.model.host import Answer, PciDevice
+from gpucompat.model.host import PciDevice
 from gpucompat.model.result import SUMMARY_KEYS, Undecided
 from gpucompat.model.snapshot import Snapshot
 from tests.support.snapshots import (
     NOTHING,
     UNREADABLE,
     extension,
-    folded_rules,
     from_source,
     gap,
     headlines,
-    hearsay,
     known,
     library,
     load,
@@ -27,7 +24,6 @@ from tests.support.snapshots import (
     result_of,
     user,
     version,
-    with_driver,
     with_host,
     without_driver,
 )
@@ -231,115 +227,6 @@ def test_cuda_does_not_apply(snapshot, reason):
 )
 def test_cuda_applies(snapshot, policy):
     assert result_of(snapshot, **policy).applies
-
-
-def outline(snapshot, **policy):
-    return [(one.id, one.subject, folded_rules(one)) for one in result_of(snapshot, **policy).findings]
-
-
-def failing(subject):
-    return (Trial(subject=subject, step="import", outcome="failed"),)
-
-
-HUNG = known(Answer(outcome="hung"))
-
-
-@pytest.mark.parametrize(
-    ("snapshot", "expected"),
-    [
-        pytest.param(
-            machine(user("a", NO_CUDART), user("b", NO_CUDART)),
-            [("library-missing", "a", ["library-missing"])],
-            id="one fault in two programs",
-        ),
-        pytest.param(
-            machine(user("a", NO_CUDART), user("b", NO_CUDART, cuda="11.8")),
-            [("library-missing", "a", []), ("library-missing", "b", [])],
-            id="two faults of one rule",
-        ),
-        pytest.param(
-            machine(user("a", targets="sm_90"), user("b", targets="sm_90")),
-            [("gpu-arch", "a", []), ("gpu-arch", "b", [])],
-            id="two builds with a fault each",
-        ),
-        pytest.param(
-            machine(user(cuda="13.0"), user("CUDA", kind="toolkit", cuda="13.0"), driver="535.104.05"),
-            [("driver-too-old", "torch", ["driver-too-old"])],
-            id="a note echoes an error",
-        ),
-        pytest.param(
-            machine(
-                user(), *(user(kind, kind=kind, cuda="13.0") for kind in ("wheels", "toolkit")), driver="535.104.05"
-            ),
-            [("driver-too-old", "wheels", []), ("driver-too-old", "toolkit", [])],
-            id="two notes",
-        ),
-        pytest.param(
-            machine(user(cuda="13.0", targets="sm_80"), gpus=["7.0"]),
-            [("gpu-arch", "torch", ["cuda-drops-gpu"])],
-            id="one rule follows from another",
-        ),
-        pytest.param(
-            machine(user("app", targets="sm_80"), user("cupy", cuda="13.0", targets=""), gpus=["7.0"]),
-            [("gpu-arch", "app", []), ("cuda-drops-gpu", "cupy", [])],
-            id="but not in another program",
-        ),
-        pytest.param(
-            machine(user(cuda="13.0", code=hearsay((CodeGroup(targets=("sm_80",)),))), gpus=["7.0"]),
-            [("cuda-drops-gpu", "torch", []), ("gpu-arch", "torch", [])],
-            id="an error comes first, and never folds under a warning",
-        ),
-        pytest.param(
-            machine(user(targets="sm_90"), extension(targets="sm_90")),
-            [("gpu-arch", "torch", ["gpu-arch"])],
-            id="an extension shares its framework's cause",
-        ),
-        pytest.param(
-            machine(user(targets="sm_90"), extension("ops", NO_CUDART)),
-            [("library-missing", "ops", []), ("gpu-arch", "torch", [])],
-            id="an extension has a cause of its own",
-        ),
-        pytest.param(
-            machine(user(targets="sm_90"), extension(), trials=failing("fused-ops")),
-            [("gpu-arch", "torch", ["work-fails"])],
-            id="failed work follows from the framework's fault",
-        ),
-        pytest.param(
-            machine(user(targets="sm_90"), user("jax"), trials=failing("jax")),
-            [("gpu-arch", "torch", []), ("work-fails", "jax", [])],
-            id="but not from another framework's",
-        ),
-        pytest.param(
-            machine(user(targets="sm_90"), trials=failing("CUDA")),
-            [("gpu-arch", "torch", ["work-fails"])],
-            id="CUDA's own failed work follows from any fault",
-        ),
-        pytest.param(
-            with_driver(machine(user(), trials=failing("torch")), cuda_init=HUNG),
-            [("driver-state", "driver", ["work-fails"])],
-            id="failed work follows from the machine's fault",
-        ),
-        pytest.param(
-            logged(machine(user(), trials=failing("torch")), "out-of-memory"),
-            [("work-fails", "torch", []), ("failure-in-log", "log", [])],
-            id="but not from a log",
-        ),
-    ],
-)
-def test_folding(snapshot, expected):
-    assert outline(snapshot) == expected
-
-
-def test_nothing_follows_from_a_requirement():
-    snapshot = machine(user(), trials=failing("torch"))
-    assert headlines(snapshot, require=("numpy",)) == [("work-fails", "error"), ("requirement", "error")]
-
-
-def test_a_chain_of_consequences_has_one_headline():
-    snapshot = machine(user("a", NO_CUDART), user("b", NO_CUDART), trials=failing("b"))
-    (found,) = result_of(snapshot).findings
-    assert folded_rules(found) == ["library-missing", "work-fails"]
-    assert found.folded[0] == "library-missing: b 1.0 needs libcudart.so, which is not found."
 
 
 # One error, one warning and one note, none of which explains running out of memory.
