@@ -46,7 +46,16 @@ def collect(
     from gpucompat.sources import machine
 
     python, root, image = (None if path is None else os.fspath(path) for path in (python, root, image))
-    where = machine.Where(python, root, image, None, _texts(binaries), dict(env or {}), deep, timeout)
+    where = machine.Where(
+        python=python,
+        root=root,
+        image=image,
+        platform=None,
+        binaries=_texts(binaries),
+        env=dict(env or {}),
+        deep=deep,
+        timeout=timeout,
+    )
     return machine.collect(where, _tables(matrices), progress or (lambda _: None))
 
 
@@ -61,8 +70,16 @@ def evaluate(
     matrices: Path | Iterable[Path] = (),
 ) -> Result:
     """Judge a snapshot, by default one of this machine. `driver` and `gpus` stand in for the ones that it has."""
-    policy = Policy(None if driver is None else str(driver), _texts(gpus), _texts(require), _texts(ignore), build=build)
-    return engine.evaluate(collect(matrices=matrices) if snapshot is None else snapshot, _tables(matrices), policy)
+    policy = Policy(
+        driver=None if driver is None else str(driver),
+        gpus=_texts(gpus),
+        require=_texts(require),
+        ignore=_texts(ignore),
+        build=build,
+    )
+    if snapshot is None:
+        snapshot = collect(matrices=matrices)
+    return engine.evaluate(snapshot, _tables(matrices), policy)
 
 
 def explain(text: str | bytes, *, snapshot: Snapshot | None = None, matrices: Path | Iterable[Path] = ()) -> Result:
@@ -70,6 +87,9 @@ def explain(text: str | bytes, *, snapshot: Snapshot | None = None, matrices: Pa
     from gpucompat.sources.paste import assemble, excerpt
 
     tables = _tables(matrices)
-    data = text.encode("utf-8", "replace") if isinstance(text, str) else text
-    found = assemble.snapshot_of(excerpt.read(io.BytesIO(data), "the text", tables), tables, snapshot)
+    if isinstance(text, str):
+        kept = excerpt.of_text(text, "the text", tables)
+    else:
+        kept = excerpt.read(io.BytesIO(text), "the text", tables)
+    found = assemble.snapshot_of(kept, tables, snapshot)
     return engine.evaluate(found, tables, Policy())

@@ -111,21 +111,31 @@ def _questions(nvml: Any, device: Any) -> dict[str, Callable[[], Any]]:
             nvml.nvmlDeviceGetGpuFabricInfo(device, ctypes.byref(info))
         return [info.state, info.status]
 
-    reasons = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+    def call(function: str, *arguments: object) -> Callable[[], Any]:
+        # The function is looked up when the question is put, since an old pynvml may lack it.
+        return lambda: getattr(nvml, function)(device, *arguments)
+
+    def capability() -> list[int]:
+        return list(nvml.nvmlDeviceGetCudaComputeCapability(device))
+
+    def throttle() -> Any:
+        newer, older = "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"
+        return _either(nvml, newer, older, device)
+
     return {
-        "name": lambda: nvml.nvmlDeviceGetName(device),
-        "capability": lambda: list(nvml.nvmlDeviceGetCudaComputeCapability(device)),
+        "name": call("nvmlDeviceGetName"),
+        "capability": capability,
         "memory": memory,
-        "uuid": lambda: nvml.nvmlDeviceGetUUID(device),
+        "uuid": call("nvmlDeviceGetUUID"),
         "address": lambda: nvml.nvmlDeviceGetPciInfo(device).busId,
         "mig": mig,
-        "compute_mode": lambda: nvml.nvmlDeviceGetComputeMode(device),
+        "compute_mode": call("nvmlDeviceGetComputeMode"),
         "driver_model": lambda: nvml.nvmlDeviceGetDriverModel(device)[0],
-        "ecc": lambda: nvml.nvmlDeviceGetTotalEccErrors(device, UNCORRECTED, VOLATILE),
+        "ecc": call("nvmlDeviceGetTotalEccErrors", UNCORRECTED, VOLATILE),
         "remap": remap,
-        "pcie_generation": lambda: nvml.nvmlDeviceGetCurrPcieLinkGeneration(device),
-        "pcie_width": lambda: nvml.nvmlDeviceGetCurrPcieLinkWidth(device),
-        "pcie_max_width": lambda: nvml.nvmlDeviceGetMaxPcieLinkWidth(device),
-        "throttle": lambda: _either(nvml, *reasons, device),
+        "pcie_generation": call("nvmlDeviceGetCurrPcieLinkGeneration"),
+        "pcie_width": call("nvmlDeviceGetCurrPcieLinkWidth"),
+        "pcie_max_width": call("nvmlDeviceGetMaxPcieLinkWidth"),
+        "throttle": throttle,
         "fabric": fabric,
     }

@@ -11,6 +11,8 @@ from gpucompat.child import report
 COUNT, SIDE = 4096, 32
 OUT_OF_MEMORY, DEVICE_UNAVAILABLE, ALREADY_IN_USE, JIT_DISABLED = 2, 46, 216, 223
 CAPABILITY_MAJOR, CAPABILITY_MINOR, CURAND_RNG_PSEUDO_DEFAULT = 75, 76, 100
+CUBLAS_OP_N = 0  # not transposed
+# The statuses by which each library says that the GPU's memory is full.
 FULL = {"cuda": (OUT_OF_MEMORY,), "curand": (102,), "cublas": (3,), "cudnn": (2, 4004)}
 
 # out[i] = 3 * i + 1
@@ -95,7 +97,9 @@ class Card:
         self.cuda("cuModuleLoadData", byref(module), kernel_for((major.value, minor.value)).encode())
         self.cuda("cuModuleGetFunction", byref(function), module, b"fill")
         parameters = (c_void_p * 1)(ctypes.addressof(self.memory))
-        self.cuda("cuLaunchKernel", function, COUNT // 128, 1, 1, 128, 1, 1, 0, None, parameters, None)
+        grid, block = (COUNT // 128, 1, 1), (128, 1, 1)
+        shared_bytes, stream, extra = 0, None, None
+        self.cuda("cuLaunchKernel", function, *grid, *block, shared_bytes, stream, parameters, extra)
         if self._fetch(c_uint, COUNT) != [3 * i + 1 for i in range(COUNT)]:
             raise Ended("wrong", "a kernel wrote wrong values")
 
@@ -116,8 +120,10 @@ class Card:
         self.cuda("cuMemcpyHtoD_v2", self.memory, (c_float * len(inputs))(*inputs), c_size_t(4 * len(inputs)))
         a, b, c = (c_uint64(self.memory.value + 4 * cells * i) for i in range(3))
         cublas("cublasCreate_v2", byref(handle))
-        one, zero = byref(c_float(1)), byref(c_float(0))
-        cublas("cublasSgemm_v2", handle, 0, 0, SIDE, SIDE, SIDE, one, a, SIDE, b, SIDE, zero, c, SIDE)
+        # c = alpha * a * b + beta * c. Each matrix is followed by the length of its columns.
+        alpha, beta = byref(c_float(1)), byref(c_float(0))
+        transposes, sizes = (CUBLAS_OP_N, CUBLAS_OP_N), (SIDE, SIDE, SIDE)
+        cublas("cublasSgemm_v2", handle, *transposes, *sizes, alpha, a, SIDE, b, SIDE, beta, c, SIDE)
         wanted = [
             sum(inputs[k * SIDE + row] * inputs[cells + column * SIDE + k] for k in range(SIDE))
             for column in range(SIDE)

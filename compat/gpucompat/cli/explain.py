@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import BinaryIO
 
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
@@ -14,6 +15,14 @@ from gpucompat.sources.paste import assemble, excerpt
 from gpucompat.system import inputs
 
 
+def _holds_a_snapshot(stream: BinaryIO) -> bool:
+    if not isinstance(stream, io.BufferedReader):
+        return False
+    # Without its zeros and its byte-order mark, the start of a snapshot is the same in every encoding.
+    head = stream.peek(200)[:200].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \r\n")
+    return head.startswith(b"{") and b'"snapshot_version"' in head
+
+
 def read_texts(paths: list[str], matrices: Matrices) -> tuple[list[str], Snapshot | None]:
     """The texts, and the snapshot if one of the files is one."""
     texts, facts = [], None
@@ -21,8 +30,7 @@ def read_texts(paths: list[str], matrices: Matrices) -> tuple[list[str], Snapsho
         if path == "-" and sys.stdin and sys.stdin.isatty():
             output.progress("paste the text, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
         with inputs.opened(path, pipes=True) as stream:
-            head = stream.peek(200)[:200].replace(b"\0", b"") if isinstance(stream, io.BufferedReader) else b""
-            if b'"snapshot_version"' in head and head.lstrip(b"\xef\xbb\xbf\xff\xfe \r\n").startswith(b"{"):
+            if _holds_a_snapshot(stream):
                 facts = saved.parse_named(path, stream.read(saved.LARGEST))
             else:
                 texts.append(excerpt.read(stream, "standard input" if path == "-" else path, matrices))
@@ -34,9 +42,9 @@ def run(values: Values) -> int:
     # The policy file's requirements are for this project's environment, not for a stranger's paste.
     policy = request.policy._replace(require=tuple(values.get("require", ())))
     check_policy(policy, request.matrices)
-    typed = [io.BytesIO(text.encode("utf-8", "replace")) for text in values.get("error", ())]
+    typed = values.get("error", [])
     texts, facts = read_texts(values.get("files", [] if typed else ["-"]), request.matrices)
-    texts += [excerpt.read(stream, "-e", request.matrices) for stream in typed]
+    texts += [excerpt.of_text(text, "-e", request.matrices) for text in typed]
     if "here" in values or request.asks_for_facts():
         facts = request.snapshot()
     snapshot = assemble.snapshot_of("\n".join(texts), request.matrices, facts)

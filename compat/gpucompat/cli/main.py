@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 import signal
 import sys
@@ -29,8 +30,11 @@ def _dispatch(words: list[str]) -> int:
         parsed = app.parse(words)
     if parsed is None:
         return 0
-    module, _, action = parsed[0].partition(" ")
-    return int(getattr(__import__(f"gpucompat.cli.{module}", fromlist=["run"]), action or "run")(parsed[1]))
+    command, values = parsed
+    # Each command has a module of its name, and a subcommand is a function there.
+    name, _, subcommand = command.partition(" ")
+    module = importlib.import_module(f"gpucompat.cli.{name}")
+    return int(getattr(module, subcommand or "run")(values))
 
 
 def _complain(line: str) -> None:

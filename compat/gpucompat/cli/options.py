@@ -1,13 +1,14 @@
 """Every command and option, defined once. Both the quick parser and typer are made from this."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Values = dict[str, Any]
+Kind = Literal["switch", "text", "list", "number", "path", "paths"]
 
 
 class Option(NamedTuple):
     flags: tuple[str, ...]  # none for an argument
-    kind: str  # switch, text, list, number, path, paths
+    kind: Kind
     help: str
     metavar: str = ""
     choices: tuple[str, ...] = ()
@@ -20,9 +21,9 @@ class Command(NamedTuple):
     options: dict[str, Option]
 
 
-def _formats(*names: str) -> dict[str, Option]:
+def _formats(names: tuple[str, ...]) -> dict[str, Option]:
     return {
-        "format": Option(("--format",), "text", f"One of: {', '.join(names)}.", "FORMAT", names),
+        "format": Option(("--format",), "text", f"One of: {', '.join(names)}.", metavar="FORMAT", choices=names),
         "output": Option(("-o", "--output"), "path", "Write to this file, whole or not at all.", "FILE"),
     }
 
@@ -63,14 +64,14 @@ _JUDGING = {
     **_SETTINGS,
 }
 _VERBOSE = {"verbose": Option(("-v", "--verbose"), "switch", "Add the evidence, and every file that will load.")}
-_RESULT = {**_formats("text", "json", "markdown", "junit", "github"), **_VERBOSE}
+_RESULT = {**_formats(("text", "json", "markdown", "junit", "github")), **_VERBOSE}
 _GATING = {
     "fail_on": Option(
         ("--fail-on",),
         "text",
         "Exit 1 from this severity: error (the default) or warning.",
-        "LEVEL",
-        ("error", "warning"),
+        metavar="LEVEL",
+        choices=("error", "warning"),
     ),
     "target": Option(("--target",), "list", "Judge for this target of the policy file. Repeatable.", "NAME"),
 }
@@ -94,7 +95,7 @@ COMMANDS = {
             "no_redact": Option(("--no-redact",), "switch", "Keep user and host names, home folders and the like."),
             **_WHERE,
             **_JUDGING,
-            **_formats("markdown", "json", "text"),
+            **_formats(("markdown", "json", "text")),
             **_VERBOSE,
         },
     ),
@@ -117,7 +118,7 @@ COMMANDS = {
             "redact": Option(("--redact",), "switch", "Redact it as a report is."),
             **_WHERE,
             **_SETTINGS,
-            **_formats("json"),
+            **_formats(("json",)),
         },
     ),
     "diff": Command(
@@ -127,7 +128,7 @@ COMMANDS = {
             "files": Option(
                 (), "paths", "Snapshots, reports, JSON Lines files, or folders of them.", "FILE...", required=True
             ),
-            **_formats("text", "json"),
+            **_formats(("text", "json")),
             "verbose": Option(("-v", "--verbose"), "switch", "Show every difference and name."),
         },
     ),
@@ -145,13 +146,13 @@ COMMANDS = {
             **_TARGET,
             **{key: _WHERE[key] for key in ("python", "root", "image", "saved", "timeout")},
             **_SETTINGS,
-            **_formats("text", "json"),
+            **_formats(("text", "json")),
         },
     ),
     "rules": Command(
         "List the rules, or describe one.",
         "gpucompat rules driver-too-old",
-        {"id": Option((), "text", "A rule or a cause.", "ID"), **_formats("text", "json", "markdown")},
+        {"id": Option((), "text", "A rule or a cause.", "ID"), **_formats(("text", "json", "markdown"))},
     ),
     "matrix show": Command(
         "Print the tables, or the rows of one.",
@@ -159,7 +160,7 @@ COMMANDS = {
         {
             "table": Option((), "text", "A table or a framework.", "TABLE"),
             **_SETTINGS,
-            **_formats("text", "json"),
+            **_formats(("text", "json")),
             "verbose": Option(("-v", "--verbose"), "switch", "Add each row's source and date."),
         },
     ),
@@ -183,35 +184,54 @@ COMMANDS = {
 }
 
 
-def parse(words: list[str]) -> tuple[str, Values] | None:
-    """Starting typer takes longer than a diagnosis. None leaves help, completion and every mistake to it."""
-    name = next((name for name in (" ".join(words[:2]), *words[:1]) if name in COMMANDS), None)
-    if name is None:
-        return None
-    options, rest = COMMANDS[name].options, iter(words[name.count(" ") + 1 :])
+class _Mistake(Exception):
+    """The quick parser does not say what is wrong, because typer will."""
+
+
+def _take(values: Values, key: str, option: Option, value: str) -> None:
+    if option.choices and value not in option.choices:
+        raise _Mistake
+    if option.kind in ("list", "paths"):
+        values.setdefault(key, []).append(value)
+    else:
+        values[key] = value
+
+
+def _values(options: dict[str, Option], words: list[str]) -> Values:
     by_flag = {flag: key for key, option in options.items() for flag in option.flags}
     argument = next((key for key, option in options.items() if not option.flags), None)
     values: Values = {}
+    rest = iter(words)
     for word in rest:
+        if word == "-" or not word.startswith("-"):
+            if argument is None or (argument in values and options[argument].kind == "text"):
+                raise _Mistake
+            _take(values, argument, options[argument], word)
+            continue
         flag, equals, attached = word.partition("=")
-        key, value = argument, word
-        if word.startswith("-") and word != "-":
-            key = by_flag.get(flag if word.startswith("--") else word)
-            if key and options[key].kind == "switch" and not equals:
-                values[key] = True
-                continue
-            value = attached if equals else next(rest, "\0")
-        elif key in values and options[key].kind == "text":
-            return None
-        if (
-            key is None
-            or value == "\0"
-            or options[key].kind == "switch"
-            or value not in (options[key].choices or (value,))
-        ):
-            return None
-        if options[key].kind in ("list", "paths"):
-            values.setdefault(key, []).append(value)
-        else:
-            values[key] = value
-    return None if any(option.required and key not in values for key, option in options.items()) else (name, values)
+        key = by_flag.get(flag if word.startswith("--") else word)
+        if key is None:
+            raise _Mistake
+        if options[key].kind == "switch":
+            if equals:
+                raise _Mistake
+            values[key] = True
+            continue
+        value = attached if equals else next(rest, None)
+        if value is None:
+            raise _Mistake
+        _take(values, key, options[key], value)
+    if any(option.required and key not in values for key, option in options.items()):
+        raise _Mistake
+    return values
+
+
+def parse(words: list[str]) -> tuple[str, Values] | None:
+    """Starting typer would add half to a diagnosis. None leaves help, completion and every mistake to it."""
+    name = next((name for name in (" ".join(words[:2]), *words[:1]) if name in COMMANDS), None)
+    if name is None:
+        return None
+    try:
+        return name, _values(COMMANDS[name].options, words[len(name.split()) :])
+    except _Mistake:
+        return None

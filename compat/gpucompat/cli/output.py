@@ -13,6 +13,13 @@ from gpucompat.render import data, text
 from gpucompat.render.overview import printable
 
 PASSED, FAILED, UNDECIDED, OUR_BUG = 0, 1, 3, 4
+_WORST_FIRST = (FAILED, OUR_BUG, UNDECIDED, PASSED)
+_GATE_STATES: dict[int, text.GateState] = {
+    PASSED: "passed",
+    FAILED: "failed",
+    UNDECIDED: "undecided",
+    OUR_BUG: "undecided",
+}
 
 
 def progress(line: str) -> None:
@@ -59,27 +66,26 @@ def status(result: Result, policy: Policy) -> int:
     return UNDECIDED if policy.gate and doubtful else PASSED
 
 
-def show(values: Values, results: Sequence[Result], policy: Policy) -> int:
-    """Writes the results, and returns the exit status that they call for."""
-    form, verbose, statuses = (
-        values.get("format", "text"),
-        "verbose" in values,
-        [status(one, policy) for one in results],
-    )
+def _rendered(values: Values, results: Sequence[Result], policy: Policy) -> str:
+    form, verbose = values.get("format", "text"), "verbose" in values
     if form == "json":
-        content = data.dumps(data.results(results))
-    elif form == "markdown":
+        return data.dumps(data.results(results))
+    if form == "markdown":
         from gpucompat.render import markdown
 
-        content = "\n".join(map(markdown.document, results))
-    elif form != "text":
+        return "\n".join(map(markdown.document, results))
+    if form in ("junit", "github"):
         from gpucompat.render import ci
 
-        content = getattr(ci, form)(results, policy.fail_on, policy.gate)
-    elif policy.gate or results[0].target:
-        states = [{PASSED: "passed", FAILED: "failed"}.get(code, "undecided") for code in statuses]
-        content = text.gate(results, states, verbose, coloured(values))
-    else:
-        content = text.diagnosis(results[0], verbose, coloured(values))
-    write(values, content)
-    return min(statuses, key=[FAILED, OUR_BUG, UNDECIDED, PASSED].index)
+        render = ci.junit if form == "junit" else ci.github
+        return render(results, policy.fail_on, policy.gate)
+    if policy.gate or results[0].target:
+        states = [_GATE_STATES[status(result, policy)] for result in results]
+        return text.gate(results, states, verbose, coloured(values))
+    return text.diagnosis(results[0], verbose, coloured(values))
+
+
+def show(values: Values, results: Sequence[Result], policy: Policy) -> int:
+    """Writes the results, and returns the exit status that they call for."""
+    write(values, _rendered(values, results, policy))
+    return min((status(result, policy) for result in results), key=_WORST_FIRST.index)

@@ -12,35 +12,57 @@ from gpucompat.model.snapshot import Snapshot
 from gpucompat.render import markdown
 from gpucompat.render.redact import redact
 
+_TRIMMED = "trimmed to fit a report"
+
+
+def _with_fewer_packages(snapshot: Snapshot) -> Snapshot:
+    python = snapshot.python.get()
+    if python is None:
+        return snapshot
+    stems = ("nvidia", "cuda", "jax", "torch", "tensorflow", "onnx", "cupy", "pytorch", "libcu", "cudnn")
+    packages = {name: version for name, version in python.packages.otherwise({}).items() if name.startswith(stems)}
+    conda = {name: version for name, version in python.conda_packages.items() if name.startswith(stems)}
+    trimmed = python._replace(packages=Known(packages, _TRIMMED), conda_packages=conda, complete=False)
+    return snapshot._replace(python=Known(trimmed, python.executable))
+
+
+def _without_long_texts(snapshot: Snapshot) -> Snapshot:
+    variables = {name: value for name, value in snapshot.host.variables.otherwise({}).items() if len(value) < 2000}
+    host = snapshot.host._replace(variables=Known(variables, _TRIMMED))
+    return snapshot._replace(host=host, unread=dict(list(snapshot.unread.items())[:10]))
+
+
+def _with_only(snapshot: Snapshot, subjects: list[str]) -> Snapshot:
+    """Keeps the frameworks and these consumers, and the libraries that they come across."""
+    consumers = tuple(one for one in snapshot.consumers if one.kind == "framework" or one.name in subjects)
+    paths = set(snapshot.installed.values())
+    for consumer in consumers:
+        for load in consumer.all_loads():
+            paths.update(copy.path for copy in load.copies)
+            paths.update(load.elsewhere)
+    libraries = tuple(library for library in snapshot.libraries if library.path in paths)
+    return snapshot._replace(consumers=consumers, libraries=libraries)
+
 
 def _ever_smaller(result: Result) -> Iterator[Snapshot]:
     """What no finding rests on goes first."""
-    snapshot, python = result.snapshot, result.snapshot.python.get()
+    snapshot = result.snapshot
     yield snapshot
-    if python:
-        stems = ("nvidia", "cuda", "jax", "torch", "tensorflow", "onnx", "cupy", "pytorch", "libcu", "cudnn")
-        packages = {name: version for name, version in python.packages.otherwise({}).items() if name.startswith(stems)}
-        conda = {name: version for name, version in python.conda_packages.items() if name.startswith(stems)}
-        trimmed = python._replace(
-            packages=Known(packages, "trimmed to fit a report"), conda_packages=conda, complete=False
-        )
-        yield (snapshot := snapshot._replace(python=Known(trimmed, python.executable)))
-    variables = {name: value for name, value in snapshot.host.variables.otherwise({}).items() if len(value) < 2000}
-    host = snapshot.host._replace(variables=Known(variables, "trimmed to fit a report"))
-    yield (snapshot := snapshot._replace(host=host, unread=dict(list(snapshot.unread.items())[:10])))
+    for trim in (_with_fewer_packages, _without_long_texts):
+        snapshot = trim(snapshot)
+        yield snapshot
     subjects = [finding.subject for finding in result.findings]
     for most in (len(subjects), 3, 1):
-        consumers = tuple(one for one in snapshot.consumers if one.kind == "framework" or one.name in subjects[:most])
-        paths = {
-            path
-            for one in consumers
-            for load in one.all_loads()
-            for path in (*(copy.path for copy in load.copies), *load.elsewhere)
-        }
-        libraries = tuple(
-            one for one in snapshot.libraries if one.path in paths or one.path in snapshot.installed.values()
-        )
-        yield snapshot._replace(consumers=consumers, libraries=libraries)
+        yield _with_only(snapshot, subjects[:most])
+
+
+def _document(result: Result) -> str:
+    """The report with as much of the snapshot as an issue has room for."""
+    for snapshot in _ever_smaller(result):
+        document = markdown.document(result, snapshot.to_dict())
+        if len(document) < markdown.LONGEST:
+            return document
+    return markdown.document(result)
 
 
 def run(values: Values) -> int:
@@ -62,11 +84,8 @@ def run(values: Values) -> int:
         result = result._replace(
             matrices=tuple(origin.partition(" in ")[0].partition(" (")[0] for origin in result.matrices)
         )
-    if values.get("format", "markdown") != "markdown":
+    if values.get("format", "markdown") == "markdown":
+        output.write(values, _document(result))
+    else:
         output.show(values, [result], request.policy)
-        return 0
-    documents = (markdown.document(result, smaller.to_dict()) for smaller in _ever_smaller(result))
-    output.write(
-        values, next((text for text in documents if len(text) < markdown.LONGEST), None) or markdown.document(result)
-    )
     return 0

@@ -1,5 +1,6 @@
 """What the options and the policy file ask for together."""
 
+import contextlib
 import os
 
 from gpucompat.cli import output
@@ -11,6 +12,7 @@ from gpucompat.model.policy import NamedTarget, Policy
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.sources import policy_file
 
+_LONGEST_TIMEOUT = 86400
 _PROBING = ("python", "binary", "root", "image", "platform", "env", "deep")
 
 
@@ -27,26 +29,27 @@ def _written_policy(values: Values, forgiving: bool) -> Policy:
         return Policy()
 
 
+def _timeout(values: Values, written: Policy) -> float:
+    given = values.get("timeout", written.timeout)
+    with contextlib.suppress(ValueError):
+        if 0 < float(given) <= _LONGEST_TIMEOUT:
+            return float(given)
+    raise InputError(f"--timeout {given} is not a number of seconds between 0 and {_LONGEST_TIMEOUT}")
+
+
 class Request:
     def __init__(self, values: Values, gate: bool = False, forgiving: bool = False) -> None:
         self.values = values
         self._written = written = _written_policy(values, forgiving)
-        try:
-            timeout = float(values.get("timeout", written.timeout))
-        except ValueError:
-            timeout = 0
-        if not 0 < timeout <= 86400:
-            raise InputError(
-                f"--timeout {values.get('timeout', timeout)} is not a number of seconds between 0 and 86400"
-            )
+        ignored = [name.strip() for text in values.get("ignore", ()) for name in text.split(",")]
         # doctor is for this machine, so the file's driver and GPUs are only check's.
         self.policy = written._replace(
             driver=values.get("driver", written.driver if gate else None),
             gpus=tuple(values.get("gpu", written.gpus if gate else ())),
             require=(*written.require, *values.get("require", ())),
-            ignore=(*written.ignore, *(name.strip() for text in values.get("ignore", ()) for name in text.split(","))),
+            ignore=(*written.ignore, *ignored),
             fail_on=values.get("fail_on", written.fail_on),
-            timeout=timeout,
+            timeout=_timeout(values, written),
             build=values.get("build", written.build),
             gate=gate,
         )
@@ -55,8 +58,9 @@ class Request:
     def policies(self) -> list[tuple[str, Policy]]:
         """One for each target, with its name."""
         values, known = self.values, {target.name: target for target in self._written.targets}
-        for name in (name for name in values.get("target", ()) if name not in known):
-            raise InputError(f"--target {name}: the policy file has no such target{did_you_mean(name, known)}")
+        for name in values.get("target", ()):
+            if name not in known:
+                raise InputError(f"--target {name}: the policy file has no such target{did_you_mean(name, known)}")
         by_default = self.policy.gate and "driver" not in values and "gpu" not in values
         targets = [known[name] for name in dict.fromkeys(values.get("target", known if by_default else ()))]
         return [(target.name, self._for(target)) for target in targets] or [("", self.policy)]
@@ -77,13 +81,15 @@ class Request:
         if "saved" in values:
             from gpucompat.sources import saved
 
-            for key in (key for key in _PROBING if key in values):
-                raise InputError(f"--from takes every fact from the file, so it can't be used with --{key}")
+            for key in _PROBING:
+                if key in values:
+                    raise InputError(f"--from takes every fact from the file, so it can't be used with --{key}")
             return saved.load(values["saved"])
         from gpucompat.sources import machine
 
-        for setting in (setting for setting in values.get("env", ()) if "=" not in setting[1:]):
-            raise InputError(f"--env {setting}: write it as NAME=VALUE")
+        for setting in values.get("env", ()):
+            if "=" not in setting[1:]:
+                raise InputError(f"--env {setting}: write it as NAME=VALUE")
         where = machine.Where(
             python=values.get("python"),
             root=values.get("root"),

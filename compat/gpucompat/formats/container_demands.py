@@ -24,20 +24,30 @@ def demands(variables: dict[str, str]) -> dict[str, str]:
 
 def holds(expression: str, properties: Properties) -> bool | None:
     """None if it depends on a property that is not known."""
-    options = (_combine(False, (_test(c, properties) for c in group.split(","))) for group in expression.split())
-    return _combine(True, options)
+    return _any_holds(_all_hold(group, properties) for group in expression.split())
 
 
-def _combine(decisive: bool, answers: Iterable[bool | None]) -> bool | None:
+def _any_holds(answers: Iterable[bool | None]) -> bool | None:
     seen = set(answers)
-    return decisive if decisive in seen else None if None in seen else not decisive
+    if True in seen:
+        return True
+    return None if None in seen else False
+
+
+def _all_hold(group: str, properties: Properties) -> bool | None:
+    seen = {_test(condition, properties) for condition in group.split(",") if condition}
+    if False in seen:
+        return False
+    return None if None in seen else True
 
 
 def _test(condition: str, properties: Properties) -> bool | None:
     match = _CONDITION.fullmatch(condition)
-    if not match or match[1] not in properties:
+    if not match:
+        return None
+    if match[1] not in properties:
         # The runtime skips a key that it does not know.
-        return True if match or not condition else None
+        return True
     have, wanted = properties[match[1]], Version.find(match[3])
     if isinstance(have, str):
         return COMPARISONS[match[2]](have, match[3].lower())

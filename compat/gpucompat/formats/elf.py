@@ -39,6 +39,19 @@ class _Layout(NamedTuple):
     verdef: struct.Struct
 
 
+class _VersionNeed(NamedTuple):
+    library: str
+    version: str
+    weak: bool
+
+
+class _GnuHashTable(NamedTuple):
+    bucket_count: int
+    first_hashed: int  # the index of a symbol
+    buckets_at: int
+    chains_at: int
+
+
 @lru_cache
 def _layout(wide: bool, order: str) -> _Layout:
     sized = ("HH12xQQ6xHHHHH", "I4xQQ8xQ16x", "qQ", "II16xQQ24x", "IBxHQQ")
@@ -173,15 +186,15 @@ class Elf(Binary):
         raise FormatError("its version table has no end")
 
     @cached_property
-    def _needs(self) -> dict[int, tuple[str, str, bool]]:
-        needs: dict[int, tuple[str, str, bool]] = {}
+    def _needs(self) -> dict[int, _VersionNeed]:
+        needs: dict[int, _VersionNeed] = {}
         if DT_VERNEED in self._tags:
             for offset, (_, file, first, _) in self._chain(self._table(DT_VERNEED), self._is.verneed):
                 library = self._name(file, 4096)
                 for _, (flags, index, name, _) in self._chain(offset + first, self._is.vernaux):
                     if index in needs:
                         raise FormatError("its version table repeats itself")
-                    needs[index] = (library, self._name(name, 4096), bool(flags & VER_FLG_WEAK))
+                    needs[index] = _VersionNeed(library, self._name(name, 4096), weak=bool(flags & VER_FLG_WEAK))
         return needs
 
     def version_needs(self) -> dict[str, list[str]]:
@@ -202,12 +215,11 @@ class Elf(Binary):
         return frozenset(self._name(name, 4096) for name in names)
 
     @cached_property
-    def _gnu(self) -> tuple[int, int, int, int]:
-        """The number of buckets, the first hashed symbol, and the offsets of the buckets and the chains."""
+    def _gnu(self) -> _GnuHashTable:
         table = self._table(DT_GNU_HASH)
         count, first, bloom, _ = self.blob.unpack(self._is.four_words, table)
         buckets = table + 16 + bloom * (8 if self.wide else 4)
-        return count, first, buckets, buckets + 4 * count
+        return _GnuHashTable(bucket_count=count, first_hashed=first, buckets_at=buckets, chains_at=buckets + 4 * count)
 
     def _candidates(self, name: str) -> Iterator[int]:
         unpack, word = self.blob.unpack, self._is.word
@@ -257,8 +269,8 @@ class Elf(Binary):
 
     def _unhashed(self) -> int:
         """How many symbols to read to meet every undefined one. GNU's table puts them first."""
-        if DT_GNU_HASH in self._tags and self._gnu[1] > 1:
-            return self._gnu[1]
+        if DT_GNU_HASH in self._tags and self._gnu.first_hashed > 1:
+            return self._gnu.first_hashed
         if DT_HASH in self._tags:
             return int(self.blob.unpack(self._is.word, self._table(DT_HASH) + 4)[0])
         # A file that exports nothing has an empty GNU table, which says nothing of the symbols' number.
@@ -274,7 +286,7 @@ class Elf(Binary):
         versions = (0,) * count
         if DT_VERSYM in self._tags:
             versions = struct.unpack(f"{self._order}{count}H", self.blob.read(self._table(DT_VERSYM), 2 * count))
-        bound = {index: need[0] for index, need in self._needs.items()}
+        bound = {index: need.library for index, need in self._needs.items()}
         info, section = (1, 2) if self.wide else (3, 4)
         table, chosen = self.blob.read(self._symbols, count * layout.size), iter(range(count))
         if libraries is not None and not prefixes:

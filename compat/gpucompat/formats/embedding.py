@@ -37,14 +37,15 @@ def unpack(text: str) -> Any:
     lines = [line.split() for line in body.split("\n") if line.strip()]
     # Whatever a mail program or a log put before each line also stands before the end marker.
     prefixed = len(lines) > 1 and len(lines[0]) > 1 and not body.endswith("\n")
-    words = [line[-1] for line in lines[:-1]] if prefixed else [word for line in lines for word in line]
+    if prefixed:
+        body = "".join(line[-1] for line in lines[:-1])
     unpacker = zlib.decompressobj()
     try:
-        data = unpacker.decompress(base64.b64decode(re.sub(r"[^A-Za-z0-9+/=]", "", "".join(words))), LARGEST_UNPACKED)
+        data = unpacker.decompress(base64.b64decode(re.sub(r"[^A-Za-z0-9+/=]", "", body)), LARGEST_UNPACKED)
     except (binascii.Error, zlib.error):
         raise FormatError("it is damaged") from None
+    if not unpacker.eof and len(data) == LARGEST_UNPACKED:
+        raise FormatError(f"it unpacks to more than {LARGEST_UNPACKED >> 20} MB")
     if not unpacker.eof:
-        raise FormatError(
-            f"it unpacks to more than {LARGEST_UNPACKED >> 20} MB" if len(data) == LARGEST_UNPACKED else "it is damaged"
-        )
+        raise FormatError("it is damaged")
     return parse_json(data)

@@ -1,39 +1,38 @@
 """Text in the encodings that editors and shells write."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpucompat.formats.blob import FormatError
 
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
 
-def detect(head: bytes) -> str:
-    """PowerShell's `>` writes UTF-16, and a copy of its output may have lost the byte-order mark."""
-    if head.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return "utf-32"
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "utf-16"
-    sample = head[:2048]
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) // 4 > 4 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
+
+def _reading(data: bytes) -> "CharsetMatch":
+    import charset_normalizer
+
+    # A log may quote "encoding=latin-1" from some program, which says nothing about the log itself.
+    best = charset_normalizer.from_bytes(data, preemptive_behaviour=False).best()
+    if best is None:
+        raise FormatError("it is not text")
+    return best
 
 
 def decode(data: bytes) -> str:
-    encoding = detect(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode(encoding, "replace")
-    # With no valid character above ASCII it is a legacy code page, and Windows' Western one is the likeliest.
-    return (
-        data.decode("cp1252", "replace") if encoding == "utf-8-sig" and text.replace("\ufffd", "").isascii() else text
-    )
+    """Raises FormatError if no encoding fits."""
+    return str(_reading(data))
+
+
+def codec_of(sample: bytes) -> str:
+    """For a text that is too large to decode at once. `sample` must not end inside a character."""
+    return _reading(sample).encoding
 
 
 def parse_json(data: bytes | str) -> Any:
+    """Bytes are in one of the Unicode encodings, as programs write JSON."""
     try:
-        return json.loads(decode(data) if isinstance(data, bytes) else data)
+        return json.loads(data)
     except ValueError as error:
         raise FormatError(f"it is not valid JSON: {error}") from None
     except RecursionError:

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ ARCH_ONLY, FAMILY_ONLY, LZ4, ZSTD = 0x100000, 0x200000, 0x2000, 0x8000
 MOST_ENTRIES = 500_000
 LARGEST_UNPACKED = 4 << 20
 _LARGEST_LINK_STUB = 4096
+_SAMPLED_CONTAINERS = 64
 
 _CONTAINER = struct.Struct("<IHHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
@@ -30,6 +32,15 @@ class Entry(NamedTuple):
     offset: int
     stored: int
     size: int
+
+
+class _Piece(NamedTuple):
+    """What an entry was compiled for."""
+
+    kind: int
+    arch: int
+    flags: int
+    version: tuple[int, int]
 
 
 class GpuCode(NamedTuple):
@@ -67,14 +78,26 @@ def _walk(section: Blob) -> Iterator[list[_Raw]]:
 
 
 def _target(kind: int, arch: int, flags: int) -> str:
-    suffix = "a" if flags & ARCH_ONLY else "f" if flags & FAMILY_ONLY else ""
-    return f"{'compute' if kind == PTX else 'sm'}_{arch}{suffix}"
+    name = f"compute_{arch}" if kind == PTX else f"sm_{arch}"
+    if flags & ARCH_ONLY:
+        return f"{name}a"
+    if flags & FAMILY_ONLY:
+        return f"{name}f"
+    return name
 
 
 def _entry(raw: _Raw) -> Entry:
     (kind, header, padded, packed, minor, major, arch, flags, size), at = raw
     stored, size = (packed, size) if flags & (LZ4 | ZSTD) else (padded, padded)
-    return Entry(kind, _target(kind, arch, flags), (major, minor), flags, at + header, stored, size)
+    return Entry(
+        kind=kind,
+        target=_target(kind, arch, flags),
+        version=(major, minor),
+        flags=flags,
+        offset=at + header,
+        stored=stored,
+        size=size,
+    )
 
 
 def containers(section: Blob) -> Iterator[list[Entry]]:
@@ -101,25 +124,37 @@ def _is_link_stub(section: Blob, entries: list[Entry]) -> bool:
     return payload is not None and b".text." not in payload
 
 
+def _shape(entries: list[_Raw]) -> tuple[_Piece, ...]:
+    return tuple(
+        _Piece(kind, arch, flags & (ARCH_ONLY | FAMILY_ONLY), (major, minor))
+        for (kind, _, _, _, minor, major, arch, flags, _), _ in entries
+    )
+
+
+def _smallest_cubin(entries: list[_Raw]) -> Entry | None:
+    cubins = [(padded, index) for index, ((kind, _, padded, *_), _) in enumerate(entries) if kind == CUBIN]
+    return _entry(entries[min(cubins)[1]]) if cubins else None
+
+
 def read(section: Blob) -> GpuCode:
-    shapes: dict[tuple[tuple[int, ...], ...], int] = {}
-    firsts = []
+    # Most containers of a file hold the same targets, so each shape is counted first and named once.
+    shapes: Counter[tuple[_Piece, ...]] = Counter()
+    early: list[_Raw] = []
     for number, entries in enumerate(filter(None, _walk(section))):
-        firsts += entries if number < 64 else []
+        if number < _SAMPLED_CONTAINERS:
+            early += entries
         # One stub among many containers changes no verdict, and looking costs a read.
         if number > 8 or not _is_link_stub(section, list(map(_entry, entries))):
-            shape: tuple[tuple[int, ...], ...] = tuple(
-                [(f[0], f[6], f[7] & (ARCH_ONLY | FAMILY_ONLY), f[5], f[4]) for f, _ in entries]
-            )
-            shapes[shape] = shapes.get(shape, 0) + 1
-    counts: dict[tuple[str, ...], int] = {}
+            shapes[_shape(entries)] += 1
+    counts: Counter[tuple[str, ...]] = Counter()
     for shape, count in shapes.items():
-        targets = in_order(_target(*one[:3]) for one in shape)
-        counts[targets] = counts.get(targets, 0) + count
-    ptx = max((one[3:] for shape in shapes for one in shape if one[0] == PTX), default=None)
-    sample = min((raw for raw in firsts if raw[0][0] == CUBIN), key=lambda raw: raw[0][2], default=None)
-    groups = tuple(CodeGroup(*group) for group in counts.items())
-    return GpuCode(groups, Version.of(*ptx) if ptx else None, _entry(sample) if sample else None)
+        counts[in_order(_target(piece.kind, piece.arch, piece.flags) for piece in shape)] += count
+    ptx = max((piece.version for shape in shapes for piece in shape if piece.kind == PTX), default=None)
+    return GpuCode(
+        groups=tuple(CodeGroup(targets, count) for targets, count in counts.items()),
+        ptx=Version.of(*ptx) if ptx else None,
+        sample=_smallest_cubin(early),
+    )
 
 
 def toolkit(section: Blob, cubin: Entry) -> Version | None:

@@ -1,5 +1,6 @@
 """Takes off what terminals, mail, Markdown, JSON and CI add to pasted text."""
 
+import html
 import json
 import re
 from collections.abc import Iterator
@@ -22,7 +23,9 @@ _PREFIX = re.compile(
     re.M,
 )
 _ESCAPE = re.compile(r'\\(?:u([0-9a-fA-F]{4})|([nrt"\\/]))')
-_ENTITIES = {"&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&nbsp;": " ", "&amp;": "&"}
+# HTML also takes long names and a missing semicolon, which would make a pilcrow of the "&params" in a line of C.
+_ENTITY = re.compile(r"&(?:[a-z]{2,4}|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
+_ESCAPED_LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def strip_colours(text: str) -> str:
@@ -44,6 +47,19 @@ def _flattened(document: object) -> Iterator[str]:
             yield f"{key}: {value}" if key and "\n" not in str(value) else str(value).removesuffix("\n")
 
 
+def _escaped_character(match: re.Match[str]) -> str:
+    if match[1]:
+        return chr(int(match[1], 16))
+    return _ESCAPED_LETTERS.get(match[2], match[2])
+
+
+def _unescaped_line(line: str) -> str:
+    # C:\nvidia has a \n too, but an escaped text has no backslash before other letters.
+    if line.count("\\n") < 2 or re.search(r"\\[^nrtu\"\\/x0]", line.replace("\\\\", "")):
+        return line
+    return _ESCAPE.sub(_escaped_character, line)
+
+
 def _unescaped(text: str) -> str:
     stripped = text.strip()
     if stripped[:1] + stripped[-1:] in ('""', "{}", "[]"):
@@ -51,18 +67,7 @@ def _unescaped(text: str) -> str:
             return "\n".join(_flattened(json.loads(stripped, strict=False)))
         except (ValueError, RecursionError):
             pass
-
-    def plain(match: re.Match[str]) -> str:
-        return chr(int(match[1], 16)) if match[1] else {"n": "\n", "r": "\r", "t": "\t"}.get(match[2], match[2])
-
-    # C:\nvidia has a \n too, but an escaped text has no backslash before other letters.
-    escaped = (
-        line.count("\\n") >= 2 and not re.search(r"\\[^nrtu\"\\/x0]", line.replace("\\\\", ""))
-        for line in text.split("\n")
-    )
-    return "\n".join(
-        _ESCAPE.sub(plain, line) if yes else line for line, yes in zip(text.split("\n"), escaped, strict=True)
-    )
+    return "\n".join(map(_unescaped_line, text.split("\n")))
 
 
 def _short_lines(text: str) -> Iterator[str]:
@@ -73,10 +78,9 @@ def _short_lines(text: str) -> Iterator[str]:
 
 
 def clean(text: str) -> str:
-    text = strip_colours(_unescaped(text.lstrip("\ufeff"))).replace("\r\n", "\n").translate(_PLAIN)
-    for entity, character in _ENTITIES.items() if "&" in text else ():
-        text = text.replace(entity, character)
-    return _PREFIX.sub("", text)
+    text = strip_colours(_unescaped(text.lstrip("\ufeff")))
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    return _PREFIX.sub("", text.replace("\r\n", "\n").translate(_PLAIN))
 
 
 def in_short_lines(text: str) -> str:

@@ -6,6 +6,7 @@ https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from gpucompat.formats.binary import Binary, Import
 from gpucompat.formats.blob import Blob, FormatError
@@ -25,6 +26,15 @@ _DELAY_IMPORT = struct.Struct("<4xI8xI12x")
 _EXPORT = struct.Struct("<24xIIII")
 _RESOURCE_FOLDER = struct.Struct("<12xHH")
 _FIXED_FILE_INFO = b"\xbd\x04\xef\xfe"
+
+
+class _ExportTables(NamedTuple):
+    """How many names are exported, and where in the file each table starts."""
+
+    size: int = 0
+    addresses: int = 0
+    names: int = 0
+    ordinals: int = 0
 
 
 class Pe(Binary):
@@ -96,31 +106,34 @@ class Pe(Binary):
         return found
 
     @cached_property
-    def _exports(self) -> tuple[int, int, int, int]:
-        """The number of names, and the offsets of the tables of addresses, names and ordinals."""
+    def _exports(self) -> _ExportTables:
         if not self._directories.get(EXPORTS):
-            return 0, 0, 0, 0
+            return _ExportTables()
         count, addresses, names, ordinals = self.blob.unpack(_EXPORT, self._offset(self._directories[EXPORTS]))
         if count > MOST_SYMBOLS:
             raise FormatError(f"it has more than {MOST_SYMBOLS} exports")
-        return (count, self._offset(addresses), self._offset(names), self._offset(ordinals)) if count else (0, 0, 0, 0)
+        if not count:
+            return _ExportTables()
+        return _ExportTables(
+            size=count, addresses=self._offset(addresses), names=self._offset(names), ordinals=self._offset(ordinals)
+        )
 
     def _export_name(self, index: int) -> str:
-        return self._name(self.blob.unpack(_U32, self._exports[2] + 4 * index)[0])
+        return self._name(self.blob.unpack(_U32, self._exports.names + 4 * index)[0])
 
     def export_names(self) -> Iterator[str]:
-        return map(self._export_name, range(self._exports[0]))
+        return map(self._export_name, range(self._exports.size))
 
     def _definition(self, name: str) -> int | None:
         """The names are sorted, and Windows bisects them too."""
-        count, addresses, _, ordinals = self._exports
-        low, high = 0, count
+        tables = self._exports
+        low, high = 0, tables.size
         while low < high:
             middle = (low + high) // 2
             found = self._export_name(middle)
             if found == name:
-                ordinal = self.blob.unpack(_U16, ordinals + 2 * middle)[0]
-                return int(self.blob.unpack(_U32, addresses + 4 * ordinal)[0])
+                ordinal = self.blob.unpack(_U16, tables.ordinals + 2 * middle)[0]
+                return int(self.blob.unpack(_U32, tables.addresses + 4 * ordinal)[0])
             low, high = (middle + 1, high) if found < name else (low, middle)
         return None
 

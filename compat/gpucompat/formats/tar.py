@@ -6,13 +6,15 @@ https://pubs.opengroup.org/onlinepubs/9699919799/utilities/pax.html
 
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from gpucompat.formats.blob import FormatError
 
+Kind = Literal["file", "dir", "link", "hardlink", "other"]
+
 BLOCK = 512
 LARGEST_HEADER = 1 << 20
-_KINDS = {b"0": "file", b"\0": "file", b"7": "file", b"1": "hardlink", b"2": "link", b"5": "dir"}
+_KINDS: dict[bytes, Kind] = {b"0": "file", b"\0": "file", b"7": "file", b"1": "hardlink", b"2": "link", b"5": "dir"}
 
 
 class Stream(Protocol):
@@ -27,7 +29,7 @@ class Stream(Protocol):
 
 class Member(NamedTuple):
     name: str
-    kind: str  # file, dir, link, hardlink, other
+    kind: Kind
     size: int
     link: str
 

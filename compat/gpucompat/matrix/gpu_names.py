@@ -1,6 +1,7 @@
 """GPUs by the names that people and tools give them."""
 
 import re
+from typing import NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.rows import GpuModel
@@ -15,6 +16,15 @@ _GLUED = re.compile(r"\b([gr]tx|gt)(?=[0-9a])|(?<=[0-9])(?=ti\b|super\b)")
 _CAPABILITY = re.compile(r"(?:sm|compute|cc)[_ -]?([0-9]{1,2})\.?([0-9])[af]?|([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?")
 
 
+class _Fit(NamedTuple):
+    """How well a row accounts for a name. The greatest is the best."""
+
+    model_words: int
+    exact: bool  # no letter had to be taken off a word
+    shared_words: int
+    brevity: int  # minus the number of its words that the name lacks
+
+
 def _words(name: str) -> list[str]:
     spaced = _GLUED.sub(r"\1 ", name.lower()[:200])
     return [match[1] or match[2] for match in _WORD.finditer(spaced) if match[1] or match[2]]
@@ -22,16 +32,25 @@ def _words(name: str) -> list[str]:
 
 def _matches(name: str, matrices: Matrices) -> list[GpuModel]:
     """The rows that account for the most of `name`. Brand words only break ties."""
-    words = set(_words(name))
+    written = set(_words(name))
     # A letter after a data-centre model is a variant of it: K40c, V100S, A100X.
-    words |= {word[:-1] for word in words if re.fullmatch(r"[a-z][0-9]{2,3}[a-z]", word)}
+    words = written | {word[:-1] for word in written if re.fullmatch(r"[a-z][0-9]{2,3}[a-z]", word)}
     scored = []
     for row in matrices.gpus:
         own = set(_words(row.name))
-        core = own - _BRANDS
-        if core <= words and not ("quadro" in own and core.pop().isdigit() and words & {"pro", "ada"}):
-            exact = own - _BRANDS <= set(_words(name))
-            scored.append(((len(own - _BRANDS), exact, len(own & words), -len(own - words - {"geforce"})), row))
+        model = own - _BRANDS
+        if not model <= words:
+            continue
+        # The RTX PRO and RTX Ada cards reuse the bare numbers of old Quadros.
+        if "quadro" in own and all(word.isdigit() for word in model) and words & {"pro", "ada"}:
+            continue
+        fit = _Fit(
+            model_words=len(model),
+            exact=model <= written,
+            shared_words=len(own & words),
+            brevity=-len(own - words - {"geforce"}),
+        )
+        scored.append((fit, row))
     best = max((score for score, _ in scored), default=None)
     return [row for score, row in scored if score == best]
 
@@ -71,28 +90,58 @@ def target_gpus(text: str, matrices: Matrices) -> list[Gpu]:
     return [_target(part, matrices) for part in parts]
 
 
-def _target(text: str, matrices: Matrices) -> Gpu:
+def _written_capability(text: str) -> Version | None:
     match = _CAPABILITY.fullmatch(text.lower())
-    if match and (match[1] or "." in text or 20 <= int(match[3] + match[4]) < 200):
-        capability = Version(f"{int(match[1] or match[3])}.{match[2] or match[4]}")
+    if not match:
+        return None
+    if match[1]:
+        return Version(f"{int(match[1])}.{match[2]}")
+    # 75 is a capability, but 980 is a GeForce.
+    if "." in text or 20 <= int(match[3] + match[4]) < 200:
+        return Version(f"{int(match[3])}.{match[4]}")
+    return None
+
+
+def _candidates(text: str, matrices: Matrices) -> list[GpuModel]:
+    """The rows that a person may mean, who may leave out words that a tool would print."""
+    written = set(_words(text))
+    words = written - _BRANDS
+    with_these_words = [row for row in matrices.gpus if words and words <= set(_words(row.name))]
+    # A bare number, such as "RTX 6000", is shared by cards of several generations.
+    is_bare_number = all(word.isdigit() for word in written - {"rtx"})
+    if is_bare_number and with_these_words:
+        return with_these_words
+    return _matches(text, matrices) or with_these_words
+
+
+def _without_brands(name: str) -> str:
+    return " ".join(word for word in _words(name) if word not in _BRANDS)
+
+
+def _hint(text: str, matrices: Matrices) -> str:
+    import difflib
+
+    names = {_without_brands(row.name): row.name for row in matrices.gpus}
+    close = difflib.get_close_matches(_without_brands(text), names, n=4, cutoff=0.5)
+    if not close:
+        return "see `gpucompat matrix show gpu`"
+    return f"near matches: {', '.join(names[name] for name in close)}"
+
+
+def _target(text: str, matrices: Matrices) -> Gpu:
+    if capability := _written_capability(text):
         return Gpu(Known(f"capability {capability}", "--gpu"), Known(capability, "--gpu"))
-    words = set(_words(text)) - _BRANDS
-    wider = [row for row in matrices.gpus if words and words <= set(_words(row.name))]
-    found = _matches(text, matrices)
-    if not found or (words == set(_words(text)) - {"rtx"} and all(word.isdigit() for word in words) and wider):
-        found = wider
+    found = _candidates(text, matrices)
+    if not found:
+        hint = _hint(text, matrices)
+        raise InputError(
+            f"--gpu {text!r} is not a GPU that the matrices know; {hint}; or give a capability such as 8.6"
+        )
     capabilities = {row.capability for row in found}
     # Chips of one generation under one name, as with the RTX 3050, run the same code.
     capabilities |= {other for row in found for other in row.other_capabilities if other.major != row.capability.major}
-    if len(capabilities) == 1:
-        name = min(found, key=lambda row: len(row.name)).name
-        return Gpu(Known(name, "--gpu"), Known(found[0].capability, f"the row for {name}"))
-    if found:
+    if len(capabilities) > 1:
         near = [f"{row.name} ({' or '.join(map(str, (row.capability, *row.other_capabilities)))})" for row in found]
         raise InputError(f"--gpu {text!r} is ambiguous: {', '.join(near[:6])}; give the full name or the capability")
-    import difflib
-
-    names = {" ".join(word for word in _words(row.name) if word not in _BRANDS): row.name for row in matrices.gpus}
-    close = difflib.get_close_matches(" ".join(w for w in _words(text) if w in words), names, n=4, cutoff=0.5)
-    hint = f"near matches: {', '.join(names[name] for name in close)}" if close else "see `gpucompat matrix show gpu`"
-    raise InputError(f"--gpu {text!r} is not a GPU that the matrices know; {hint}; or give a capability such as 8.6")
+    name = min(found, key=lambda row: len(row.name)).name
+    return Gpu(Known(name, "--gpu"), Known(found[0].capability, f"the row for {name}"))

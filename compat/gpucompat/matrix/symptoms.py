@@ -6,7 +6,7 @@ Phrases are plain text with * for a gap, not regular expressions, so no table ca
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from gpucompat.formats import mangling
@@ -17,6 +17,9 @@ from gpucompat.model.paths import file_name
 
 MOST_SYMPTOMS = 12
 _TRIES = 50  # lines for one phrase
+_VAGUE_RANK = 4  # from this rank on, a message is vague, or follows other failures
+_LONGEST_QUOTE = 400
+_QUOTED_BEFORE = 150  # characters before the phrase
 _QUOTES = str.maketrans(dict.fromkeys('`"\u2018\u2019\u201c\u201d', "'"))
 _BOX = "\u2502"  # the border that rich draws around a traceback
 _WRAPPED_SYMBOL = re.compile(r"(?<=undefined) {0,300}\n {0,40}(?=symbol)|(?<=symbol:) {0,300}\n {0,40}(?=_)")
@@ -34,6 +37,7 @@ _XID = re.compile(r"\bxid(?: \([^()]{0,40}\))?(?: error| code)?[ :=]{1,3}([0-9]{
 _LIBRARY = re.compile(
     r"[^\s'\"(){}:,]{1,300}?\.(?:so(?:\.[0-9]{1,5}){0,4}|dll|h)\b|(?<=find )-l\w{1,40}|libdevice", re.I
 )
+_NOT_OPENED = re.compile(r"([^\s:'\"]{1,200}): cannot open shared|depends on \"([^\"]{1,200})")
 _SYMBOL = re.compile(
     r"(?:undefined symbol:?|symbol(?! lookup)|undefined reference to) "
     r"[`'\u2018\"]?(\w{1,999}(?:::[^`'\u2019]{0,999})?(?:\([^`'\u2019]{0,999})?)",
@@ -45,6 +49,27 @@ class Phrase(NamedTuple):
     text: str
     symptom: str
     whole: bool = False  # a status name, which must not be the start of a longer one
+
+
+class _Hit(NamedTuple):
+    line: int
+    symptom: str
+    phrase_length: int = 0  # 0 for a bare status number
+
+
+class _Doubt(NamedTuple):
+    """Of the readings of one line, the one that sorts first is taken."""
+
+    # A bare number is believed only where the line has no words for the error, because codes were renumbered.
+    vague: bool
+    rank: int
+    shortness: int
+
+
+class _Reading(NamedTuple):
+    doubt: _Doubt
+    kind: SymptomKind
+    about: str
 
 
 def fold(line: str) -> str:
@@ -97,36 +122,60 @@ class _Log:
         return any(next(self.lines_with(choice), None) is not None for choice in choices.split("|"))
 
 
+def _library_in(line: str) -> str:
+    """The file that the loader could not open, or else the first one that the line names."""
+    if match := _NOT_OPENED.search(line):
+        return file_name(match[1] or match[2])
+    for word in line.split():
+        if len(word) < 400 and (match := _LIBRARY.search(word)):
+            return file_name(match[0])
+    return "A library"
+
+
 def _about(kind: SymptomKind, line: str) -> str | None:
     """What the line names; None if that rules the symptom out."""
+    if not kind.about:
+        return ""
     if kind.about == "library":
-        names = [
-            name for word in line.split() if len(word) < 400 and (match := _LIBRARY.search(word)) and (name := match[0])
-        ]
-        ends = re.search(r"([^\s:'\"]{1,200}): cannot open shared|depends on \"([^\"]{1,200})", line)
-        return file_name(ends[1] or ends[2] if ends else names[0] if names else "A library")
-    symbols = _SYMBOL.findall(line) if kind.about else []
-    symbol = symbols[-1] if symbols else "a symbol" if kind.about else ""
-    if kind.about.endswith("-string") and mangling.string_abi(symbol) != kind.about[:3]:
+        return _library_in(line)
+    symbols = _SYMBOL.findall(line)
+    symbol = symbols[-1] if symbols else "a symbol"
+    if kind.about.endswith("-string") and mangling.string_abi(symbol) != kind.about.removesuffix("-string"):
         return None
     return mangling.demangle(symbol)[:160]
 
 
-def _hits(log: _Log, matrices: Matrices) -> Iterator[tuple[int, int, str]]:
-    """Line, how specific the match is, and symptom."""
+def _hits(log: _Log, matrices: Matrices) -> Iterator[_Hit]:
     for phrase in phrases(matrices):
-        for number, _ in zip(log.lines_with(phrase.text, phrase.whole), range(_TRIES), strict=False):
-            yield number, len(phrase.text), phrase.symptom
+        for number in islice(log.lines_with(phrase.text, phrase.whole), _TRIES):
+            yield _Hit(number, phrase.symptom, phrase_length=len(phrase.text))
     by_number = {(row.api, number): row.symptom for row in reversed(matrices.statuses) for number in row.numbers}
     for match in _CODE.finditer(log.whole):
         if symptom := by_number.get((match[1].removesuffix("rt"), int(match[2]))):
-            yield log.line_at(match.start()), 0, symptom
+            yield _Hit(log.line_at(match.start()), symptom)
     for match in _CALL.finditer(log.whole):
         if symptom := by_number.get(("cuda", int(match[1] or match[2]))):
-            yield log.line_at(match.start()), 0, symptom
+            yield _Hit(log.line_at(match.start()), symptom)
     for match in _XID.finditer(log.whole):
         if symptom := by_number.get(("xid", int(match[1]))):
-            yield log.line_at(match.start()), 0, symptom
+            yield _Hit(log.line_at(match.start()), symptom)
+
+
+def _readings(log: _Log, matrices: Matrices) -> dict[int, _Reading]:
+    """The best reading of each line that has one."""
+    best: dict[int, _Reading] = {}
+    for hit in _hits(log, matrices):
+        kind = matrices.symptoms.get(hit.symptom)
+        if kind is None or any(has(log.folded[hit.line], phrase) for phrase in kind.unless):
+            continue
+        vague = not hit.phrase_length or kind.rank >= _VAGUE_RANK
+        doubt = _Doubt(vague=vague, rank=kind.rank, shortness=-hit.phrase_length)
+        if hit.line in best and best[hit.line].doubt <= doubt:
+            continue
+        about = _about(kind, log.lines[hit.line])
+        if about is not None:
+            best[hit.line] = _Reading(doubt, kind, about)
+    return best
 
 
 def _refined(kind: SymptomKind, log: _Log, matrices: Matrices) -> SymptomKind:
@@ -144,30 +193,25 @@ def _refined(kind: SymptomKind, log: _Log, matrices: Matrices) -> SymptomKind:
 def _quote(line: str, folded: str, kind: SymptomKind) -> str:
     """The part of a long line that matters."""
     line = " ".join(line.split())
-    at = next((at for text in kind.says if (at := folded.find(text.partition("*")[0])) >= 0), 0)
-    start = max(0, min(at - 150, len(line) - 400))
-    return ("..." if start else "") + line[start : start + 400] + ("..." if len(line) > start + 400 else "")
+    places = (folded.find(text.partition("*")[0]) for text in kind.says)
+    at = next((place for place in places if place >= 0), 0)
+    start = max(0, min(at - _QUOTED_BEFORE, len(line) - _LONGEST_QUOTE))
+    end = start + _LONGEST_QUOTE
+    return ("..." if start else "") + line[start:end] + ("..." if len(line) > end else "")
 
 
 def recognise(text: str, matrices: Matrices) -> tuple[Symptom, ...]:
     """The most telling first: by rank, then the first failure before those that follow from it."""
-    log, best = _Log(text), dict[int, tuple[tuple[bool, int, int], SymptomKind, str]]()
-    for number, specific, name in _hits(log, matrices):
-        kind = matrices.symptoms.get(name)
-        if kind is None or any(has(log.folded[number], phrase) for phrase in kind.unless):
-            continue
-        # A bare number is believed only where the line has no words for the error: codes were renumbered.
-        order = (not specific or kind.rank >= 4, kind.rank, -specific)
-        if (number not in best or order < best[number][0]) and (about := _about(kind, log.lines[number])) is not None:
-            best[number] = order, kind, about
+    log = _Log(text)
+    readings = _readings(log, matrices)
     found: dict[str, Symptom] = {}
     seen = set()
-    for number in sorted(best, key=lambda number: (best[number][1].rank, number)):
-        _, kind, about = best[number]
-        if kind.id not in seen and len(found) < MOST_SYMPTOMS:
-            seen.add(kind.id)
-            refined = _refined(kind, log, matrices)
-            found.setdefault(
-                refined.id, Symptom(refined.id, _quote(log.lines[number], log.folded[number], kind), about)
-            )
+    for number in sorted(readings, key=lambda number: (readings[number].kind.rank, number)):
+        kind, about = readings[number].kind, readings[number].about
+        if kind.id in seen or len(found) >= MOST_SYMPTOMS:
+            continue
+        seen.add(kind.id)
+        refined = _refined(kind, log, matrices)
+        quote = _quote(log.lines[number], log.folded[number], kind)
+        found.setdefault(refined.id, Symptom(id=refined.id, line=quote, about=about))
     return tuple(found.values())

@@ -1,4 +1,4 @@
-"""Installs newer tables for this user. This is the only code of ours that uses the network.
+"""Installs newer tables for this user.
 
 A bundle is a folder of two files: matrices.json, and manifest.json with its format and SHA-256.
 """
@@ -6,7 +6,6 @@ A bundle is a folder of two files: matrices.json, and manifest.json with its for
 import hashlib
 import json
 import os
-import time
 from typing import Any
 
 from gpucompat.formats import atomic, encoding
@@ -14,15 +13,9 @@ from gpucompat.formats.blob import FormatError
 from gpucompat.matrix import store, validate
 from gpucompat.matrix.rows import TABLES
 from gpucompat.model.errors import InputError
-from gpucompat.model.release import MATRIX_FORMAT, VERSION
+from gpucompat.model.release import MATRIX_FORMAT
 
 MANIFEST, TABLES_FILE = "manifest.json", "matrices.json"
-ATTEMPTS, LONGEST_PAUSE = 3, 5.0
-_RETRIED = (408, 429, 500, 502, 503, 504)
-
-
-class _Passing(Exception):
-    """A failure that may not recur. Arguments: what it was, and how long the server asks us to wait."""
 
 
 def bundle(files: dict[str, store.Document]) -> dict[str, bytes]:
@@ -39,65 +32,37 @@ def file_names() -> list[str]:
     return sorted({"index", *(name for table in TABLES.values() for name in table.files)})
 
 
-def _too_large(name: str) -> InputError:
-    return InputError(f"{name} is larger than the limit of {store.LARGEST_BUNDLE >> 20} MB")
-
-
-def _download_once(url: str, name: str, timeout: float) -> bytes:
-    import requests
-
-    data, deadline = bytearray(), time.monotonic() + 6 * timeout
+def _read(folder: str, name: str) -> bytes:
+    path = os.path.join(folder, name)
+    if not os.path.isfile(path):
+        raise InputError(f"there is no {path}")
     try:
-        with requests.get(
-            url, timeout=timeout, stream=True, headers={"User-Agent": f"gpucompat/{VERSION}"}
-        ) as response:
-            if response.status_code != 200:
-                problem, pause = f"the server answered {response.status_code}", response.headers.get("Retry-After", "")
-                if response.status_code in _RETRIED:
-                    raise _Passing(problem, float(pause) if pause.isascii() and pause.isdigit() else 0)
-                raise InputError(f"{name}: {problem}")
-            for chunk in response.iter_content(4096):
-                data += chunk
-                if len(data) > store.LARGEST_BUNDLE:
-                    raise _too_large(name)
-                if time.monotonic() > deadline:
-                    raise InputError(f"{name}: it did not arrive within {6 * timeout:g} s")
-    except (requests.exceptions.SSLError, requests.exceptions.InvalidURL, requests.exceptions.InvalidSchema) as error:
-        raise InputError(
-            f"{name}: "
-            f"{'its TLS certificate is not trusted' if 'SSL' in type(error).__name__ else 'the URL is not usable'}"
-        ) from None
-    except requests.RequestException as error:
-        # The text of these errors can hold the URL's credentials.
-        timed_out = "timed out" in str(error) or isinstance(error, requests.Timeout)
-        cut_off = isinstance(error, requests.exceptions.ChunkedEncodingError)
-        raise _Passing(
-            f"no answer in {timeout:g} s" if timed_out else "it was cut off" if cut_off else "the connection failed", 0
-        ) from None
-    return bytes(data)
+        with open(path, "rb") as file:
+            return file.read(store.LARGEST_BUNDLE + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _download(source: str, name: str, timeout: float) -> bytes:
+    from gpucompat.matrix import download
+
+    # The source may name the manifest in place of its folder, and may carry a token in its query.
+    base, mark, query = source.partition("?")
+    folder = base.removesuffix(MANIFEST).rstrip("/")
+    try:
+        return download.get(f"{folder}/{name}{mark}{query}", timeout, store.LARGEST_BUNDLE)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _fetch(source: str, name: str, timeout: float) -> bytes:
-    if not source.startswith(("http://", "https://")):
-        path = os.path.join(source.removeprefix("file://"), name)
-        if not os.path.isfile(path):
-            raise InputError(f"there is no {path}")
-        try:
-            with open(path, "rb") as file:
-                data = file.read(store.LARGEST_BUNDLE + 1)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        if len(data) > store.LARGEST_BUNDLE:
-            raise _too_large(name)
-        return data
-    base, mark, query = source.partition("?")
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            return _download_once(f"{base.removesuffix(MANIFEST).rstrip('/')}/{name}{mark}{query}", name, timeout)
-        except _Passing as failure:
-            problem = failure.args[0]
-            time.sleep(min(LONGEST_PAUSE, max(failure.args[1], 0.25 * attempt)) * (attempt < ATTEMPTS))
-    raise InputError(f"{name}: {problem}, in {ATTEMPTS} attempts")
+    if source.startswith(("http://", "https://")):
+        data = _download(source, name, timeout)
+    else:
+        data = _read(source.removeprefix("file://"), name)
+    if len(data) > store.LARGEST_BUNDLE:
+        raise InputError(f"{name} is larger than the limit of {store.LARGEST_BUNDLE >> 20} MB")
+    return data
 
 
 def _json(data: bytes, name: str) -> dict[str, Any]:

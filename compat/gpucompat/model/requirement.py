@@ -17,13 +17,30 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_SEPARATORS = re.compile(r"[-_.]+")
 _SHAPE = re.compile(r"([A-Za-z0-9][A-Za-z0-9._+-]*) *(?:\[[^\]]*\])? *\(?([^()]*)\)?")
 _CLAUSE = re.compile(r"(==|!=|<=|>=|~=|<|>|=)([0-9]{1,9}(?:\.[0-9]{1,9}){0,5})(\.\*|\.x)?")
 
 
 def canonical(name: str) -> str:
-    """A distribution's name as PEP 503 compares it."""
-    return name.lower().replace("_", "-").replace(".", "-")
+    """A distribution's name as PEP 503 compares it, by the PEP's own expression.
+
+    packaging.utils has the same, but importing it would cost every diagnosis a tenth of its time.
+    """
+    return _SEPARATORS.sub("-", name).lower()
+
+
+def _compare(version: Version, sign: str, bound: Version) -> bool | None:
+    if sign == "~=":
+        series = bound.cut(max(1, len(bound.parts) - 1))
+        return version.meets(bound) and version.within(series)
+    is_too_coarse = len(version.parts) < len(bound.parts) and bound.within(version) and bound != version
+    if is_too_coarse:
+        is_driver_branch = len(version.parts) == 1 and version.major >= 100
+        # A bare driver branch meets every floor inside it.
+        return True if is_driver_branch and sign == ">=" else None
+    padded = version.parts + (0,) * len(bound.parts)
+    return COMPARISONS[sign](padded[: len(bound.parts)], bound.parts)
 
 
 class Requirement(NamedTuple):
@@ -47,26 +64,32 @@ class Requirement(NamedTuple):
             match = _CLAUSE.fullmatch(clause)
             if not match:
                 raise InputError(f"{clause!r} in {str(self)!r} is not a comparison with a version")
-            sign, bound = match[1], Version(match[2])
-            if sign == "~=":
-                answers.append(version.meets(bound) and version.within(bound.cut(max(1, len(bound.parts) - 1))))
-            elif len(version.parts) < len(bound.parts) and bound.within(version) and bound != version:
-                # A bare driver branch meets every floor inside it.
-                if not (version.major >= 100 and len(version.parts) == 1 and sign == ">="):
-                    return None
-            else:
-                written = (version.parts + (0,) * 6)[: len(bound.parts)]
-                answers.append(COMPARISONS[sign](written, bound.parts))
+            answer = _compare(version, match[1], Version(match[2]))
+            if answer is None:
+                return None
+            answers.append(answer)
+        return all(answers)
+
+    def _admits_plain(self, release: str) -> bool | None:
+        """None unless the release and every bound are plain numbers."""
+        public = release.partition("+")[0]
+        version = Version.find(public)
+        if version is None or version.text != public:
+            return None
+        answers = []
+        for clause in filter(None, self.specifier.split(",")):
+            match = _CLAUSE.fullmatch(clause)
+            if not match or match[1] in ("~=", "=") or match[3]:
+                return None
+            answers.append(COMPARISONS[match[1]](version, Version(match[2])))
         return all(answers)
 
     def admits_release(self, release: str) -> bool | None:
         """Compare as pip does. None if either side is not PEP 440."""
-        public = release.partition("+")[0]
-        clauses = [_CLAUSE.fullmatch(clause) for clause in filter(None, self.specifier.split(","))]
-        plain = Version.find(public)
         # Importing packaging takes a fifth of a whole diagnosis, and most pins are plain numbers.
-        if plain and plain.text == public and all(c and c[1] not in ("~=", "=") and not c[3] for c in clauses):
-            return all(COMPARISONS[c[1]](plain, Version(c[2])) for c in clauses if c)
+        answer = self._admits_plain(release)
+        if answer is not None:
+            return answer
         from packaging.specifiers import SpecifierSet
         from packaging.version import Version as Release
 

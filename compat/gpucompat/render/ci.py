@@ -1,10 +1,24 @@
 """JUnit XML and GitHub workflow commands."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+from xml.etree import ElementTree
 
+from gpucompat.model.policy import FailOn
 from gpucompat.model.result import SEVERITIES, Finding, Result
 from gpucompat.render import overview
 from gpucompat.render.overview import printable
+
+_Level = Literal["error", "warning", "notice"]
+
+
+class _Case(NamedTuple):
+    name: str
+    # The element that JUnit has for it. A case that passed holds only "system-out".
+    outcome: Literal["failure", "error", "skipped", "system-out"]
+    message: str = ""
+    body: Sequence[str] = ()
 
 
 def _body(finding: Finding) -> list[str]:
@@ -12,96 +26,94 @@ def _body(finding: Finding) -> list[str]:
     return [printable(line) for line in lines if line]
 
 
-def _xml(text: str) -> str:
-    escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace('"', "&quot;")
-    return escaped.encode("ascii", "xmlcharrefreplace").decode()
+def _overview(result: Result) -> list[str]:
+    return [f"{label}: {value}" for label, value in overview.rows(result)]
 
 
-def _cases(result: Result, fail_on: str, gate: bool) -> Iterator[tuple[str, str, str, str]]:
-    """Name, the element that holds its outcome, a message, and a body."""
-    yield "environment", "system-out", "", "\n".join(f"{label}: {value}" for label, value in overview.rows(result))
+def _fails(finding: Finding, fail_on: FailOn) -> bool:
+    return SEVERITIES.index(finding.severity) <= SEVERITIES.index(fail_on)
+
+
+def _cases(result: Result, fail_on: FailOn, gate: bool) -> Iterator[_Case]:
+    yield _Case(name="environment", outcome="system-out", body=_overview(result))
     for finding in result.findings:
-        fails = SEVERITIES.index(finding.severity) <= SEVERITIES.index(fail_on)
-        yield (
-            f"{finding.id}: {finding.subject}",
-            "failure" if fails else "system-out",
-            finding.message,
-            "\n".join(_body(finding)),
+        yield _Case(
+            name=f"{finding.id}: {finding.subject}",
+            outcome="failure" if _fails(finding, fail_on) else "system-out",
+            message=finding.message,
+            body=_body(finding),
         )
     for finding in result.ignored:
-        yield f"{finding.id}: {finding.subject}", "skipped", f"ignored: {finding.message}", ""
+        yield _Case(name=f"{finding.id}: {finding.subject}", outcome="skipped", message=f"ignored: {finding.message}")
     for item in result.undecided:
-        yield f"{item.id}: {item.subject}", "error" if item.asked and gate else "skipped", item.reason, ""
+        blocks = item.asked and gate
+        yield _Case(name=f"{item.id}: {item.subject}", outcome="error" if blocks else "skipped", message=item.reason)
     for bug in result.bugs:
-        yield "bug in gpucompat", "error", bug, ""
+        yield _Case(name="bug in gpucompat", outcome="error", message=bug)
     if gate and result.nothing_to_check:
-        yield "something to check", "error", "nothing here uses CUDA", ""
+        yield _Case(name="something to check", outcome="error", message="nothing here uses CUDA")
 
 
-def junit(results: Sequence[Result], fail_on: str, gate: bool) -> str:
-    lines = ['<?xml version="1.0" encoding="UTF-8"?>', '<testsuites name="gpucompat">']
+def _suite(name: str, cases: Sequence[_Case]) -> ElementTree.Element:
+    counts = Counter(case.outcome for case in cases)
+    suite = ElementTree.Element(
+        "testsuite",
+        name=name,
+        tests=str(len(cases)),
+        failures=str(counts["failure"]),
+        errors=str(counts["error"]),
+        skipped=str(counts["skipped"]),
+    )
+    for case in cases:
+        element = ElementTree.SubElement(suite, "testcase", classname=name, name=printable(case.name))
+        outcome = ElementTree.SubElement(element, case.outcome)
+        outcome.text = "\n".join(case.body)
+        if case.outcome != "system-out":
+            outcome.set("message", printable(case.message))
+    return suite
+
+
+def junit(results: Sequence[Result], fail_on: FailOn, gate: bool) -> str:
+    suites = ElementTree.Element("testsuites", name="gpucompat")
     for result in results:
-        cases, suite = list(_cases(result, fail_on, gate)), _xml(printable(result.target or "gpucompat"))
-        counts = {
-            key: sum(case[1] == tag for case in cases)
-            for key, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped"))
-        }
-        lines.append(
-            f'  <testsuite name="{suite}" tests="{len(cases)}" '
-            + " ".join(f'{key}="{count}"' for key, count in counts.items())
-            + ">"
-        )
-        for name, tag, message, body in cases:
-            attribute = f' message="{_xml(printable(message))}"' if tag != "system-out" else ""
-            lines.append(
-                f'    <testcase classname="{suite}" '
-                f'name="{_xml(printable(name))}"><{tag}{attribute}>{_xml(body)}</{tag}></testcase>'
-            )
-        lines.append("  </testsuite>")
-    return "\n".join([*lines, "</testsuites>", ""])
+        suites.append(_suite(printable(result.target or "gpucompat"), list(_cases(result, fail_on, gate))))
+    ElementTree.indent(suites)
+    # Written in ASCII, the document is valid UTF-8 whatever the encoding of standard output.
+    document = ElementTree.tostring(suites, encoding="us-ascii", short_empty_elements=False).decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'
 
 
-def _command(level: str, title: str, lines: list[str]) -> str:
+def _command(level: _Level, title: str, lines: list[str]) -> str:
     """https://docs.github.com/actions/reference/workflow-commands-for-github-actions"""
     title = printable(title).replace("%", "%25").replace(":", "%3A").replace(",", "%2C")
+    message = "%0A".join(printable(line).replace("%", "%25") for line in lines)
     # The runner also takes ##[name] for a command, anywhere in a line.
-    return f"::{level} title={title}::{'%0A'.join(printable(line).replace('%', '%25') for line in lines)}".replace(
-        "##[", "## ["
-    )
+    return f"::{level} title={title}::{message}".replace("##[", "## [")
 
 
-def github(results: Sequence[Result], fail_on: str, gate: bool) -> str:
-    lines = []
-    for result in results:
-        where = f" ({result.target})" if result.target else ""
-        for finding in result.findings:
-            level = (
-                "notice"
-                if finding.severity == "note"
-                else "error"
-                if finding.severity in ("error", fail_on)
-                else "warning"
-            )
-            lines.append(_command(level, f"gpucompat {finding.id}{where}", _body(finding)))
-        lines += [
-            _command(
-                "error" if gate else "warning",
-                f"gpucompat undecided{where}",
-                [f"{one.id} ({one.subject}): {one.reason}"],
-            )
-            for one in result.undecided
-            if one.asked
-        ]
-        lines += [_command("error", "bug in gpucompat", [bug]) for bug in result.bugs]
-        lines += (
-            [_command("error", "gpucompat", ["Nothing here uses CUDA."])] if gate and result.nothing_to_check else []
-        )
-        ignored = [f"{len(result.ignored)} ignored"] if result.ignored else []
-        lines.append(
-            _command(
-                "notice",
-                f"gpucompat{where}",
-                [*(f"{label}: {value}" for label, value in overview.rows(result)), *ignored],
-            )
-        )
-    return "\n".join([*lines, ""])
+def _level(finding: Finding, fail_on: FailOn) -> _Level:
+    if _fails(finding, fail_on):
+        return "error"
+    return "notice" if finding.severity == "note" else "warning"
+
+
+def _commands(result: Result, fail_on: FailOn, gate: bool) -> Iterator[str]:
+    where = f" ({result.target})" if result.target else ""
+    for finding in result.findings:
+        yield _command(_level(finding, fail_on), f"gpucompat {finding.id}{where}", _body(finding))
+    for item in result.undecided:
+        if item.asked:
+            doubt = f"{item.id} ({item.subject}): {item.reason}"
+            yield _command("error" if gate else "warning", f"gpucompat undecided{where}", [doubt])
+    for bug in result.bugs:
+        yield _command("error", "bug in gpucompat", [bug])
+    if gate and result.nothing_to_check:
+        yield _command("error", "gpucompat", ["Nothing here uses CUDA."])
+    summary = _overview(result)
+    if result.ignored:
+        summary.append(f"{len(result.ignored)} ignored")
+    yield _command("notice", f"gpucompat{where}", summary)
+
+
+def github(results: Sequence[Result], fail_on: FailOn, gate: bool) -> str:
+    return "".join(f"{command}\n" for result in results for command in _commands(result, fail_on, gate))

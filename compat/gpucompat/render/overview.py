@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from gpucompat.model.consumer import Consumer
+from gpucompat.model.consumer import Consumer, Library
 from gpucompat.model.facts import Absent
 from gpucompat.model.gpu_code import main_targets
-from gpucompat.model.host import Gpu
+from gpucompat.model.host import Gpu, Toolkit
 from gpucompat.model.result import Result
+from gpucompat.model.snapshot import Snapshot
 
+_MOST_EXTENSIONS = 6
+_MOST_NAMES_IN_A_DOUBT = 3
 _LIBRARIES = {"cudart": "cudart", "cudnn": "cuDNN", "curand": "cuRAND", "cublas": "cuBLAS", "nccl": "NCCL"}
 _MORE_LIBRARIES = {
     "cufft": "cuFFT",
@@ -36,102 +39,161 @@ def joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
+def _system(snapshot: Snapshot) -> str:
+    host = snapshot.host
+    parts = [host.distribution.get(), host.machine.get(), _PLATFORMS.get(host.variant.otherwise(""))]
+    if l4t := host.l4t.get():
+        parts.append(f"L4T {l4t}")
+    if host.container.get() and snapshot.knowledge.is_of_a_machine:
+        parts.append("in a container")
+    return joined(*parts)
+
+
+def _driver(result: Result) -> str:
+    driver = result.snapshot.driver
+    version, ceiling = result.summary["driver"], result.summary["driver_cuda"]
+    if version or ceiling:
+        parts = [version, ceiling and f"CUDA up to {ceiling}"]
+        winner = driver.winner()
+        if winner and winner.kind == "compat":
+            parts.append("with cuda-compat")
+        if driver.assumed:
+            parts.append("as named")
+        return joined(*parts)
+    if result.snapshot.knowledge.is_partial:
+        return ""
+    if driver.assumed:
+        return "comes with the host"
+    return "none" if isinstance(driver.libcuda, Absent) else "version not known"
+
+
 def _gpu(gpu: Gpu) -> str:
-    memory, mig, capability = gpu.memory_mib.get(), gpu.mig_instances.get(), gpu.capability.get()
-    shown = capability if not gpu.label().startswith("capability") else None
-    details = joined(
-        shown,
-        memory and f"{round(memory / 1024)} GB",
-        gpu.driver_model.get(),
-        mig is not None and "MIG",
-        gpu.hidden and "hidden",
-    )
-    return f"{gpu.label()} ({details})" if details else gpu.label()
+    details: list[object] = []
+    capability = gpu.capability.get()
+    # A GPU that was given only by its capability has that for its name.
+    if gpu.label() != f"capability {capability}":
+        details.append(capability)
+    if memory := gpu.memory_mib.get():
+        details.append(f"{round(memory / 1024)} GB")
+    details.append(gpu.driver_model.get())
+    if gpu.mig_instances.get() is not None:
+        details.append("MIG")
+    if gpu.hidden:
+        details.append("hidden")
+    return f"{gpu.label()} ({joined(*details)})" if any(details) else gpu.label()
+
+
+def _gpus(snapshot: Snapshot) -> str:
+    counts = Counter(_gpu(gpu) for gpu in snapshot.all_gpus())
+    if counts:
+        return joined(*(f"{count} x {name}" if count > 1 else name for name, count in counts.items()))
+    if snapshot.knowledge.is_partial or snapshot.driver.assumed:
+        return ""
+    return "none"
+
+
+def _active_toolkit(toolkit: Toolkit) -> str:
+    version = toolkit.version.get()
+    text = f"CUDA {version.cut()}" if version else "CUDA (version not known)"
+    if toolkit.root:
+        text += f" in {toolkit.root}"
+    if isinstance(toolkit.nvcc, Absent):
+        text += ", no nvcc"
+    return text
+
+
+def _toolkits(snapshot: Snapshot) -> str:
+    parts = []
+    if active := snapshot.toolkit():
+        parts.append(_active_toolkit(active))
+    others = [one.version.get() for one in snapshot.toolkits.otherwise(()) if not one.active]
+    if any(others):
+        parts.append("also installed: " + " ".join(str(version.cut()) for version in others if version))
+    if parts or snapshot.knowledge.is_partial:
+        return joined(*parts)
+    return "none"
+
+
+def _compiler(snapshot: Snapshot) -> str:
+    for compiler in snapshot.compilers.otherwise(()):
+        if compiler.chosen_by and compiler.version.get():
+            return f"{compiler.family.get()} {compiler.version.get()}"
+    return ""
+
+
+def _python(snapshot: Snapshot) -> str:
+    python = snapshot.python.get()
+    if python is None:
+        return ""
+    version = str(python.version.otherwise(""))
+    return f"{version} in {python.prefix}" if python.prefix else version
+
+
+def _how_it_was_built(consumer: Consumer) -> Iterator[str]:
+    if linkage := consumer.cudart.get():
+        yield f"{linkage} cudart"
+    if compiler := consumer.compiler.get():
+        yield compiler
+    if consumer.cxx11_abi.get() is False:
+        yield "the pre-C++11 std::string"
+    if ptx := consumer.ptx.get():
+        yield f"PTX {ptx}"
 
 
 def _consumer(consumer: Consumer, verbose: bool) -> str:
-    backend, cuda = consumer.backend.get(), consumer.cuda.get()
-    if backend not in ("cuda", None):
-        return joined(consumer.release.get(), _BACKENDS.get(backend or "", f"a {backend} build, not judged"))
-    targets = " ".join(main_targets(consumer.code.get() or ()))
-    native = consumer.kind == "binary" or verbose
-    built = [
-        consumer.cudart.get() and f"{consumer.cudart.get()} cudart",
-        consumer.compiler.get(),
-        consumer.cxx11_abi.get() is False and "the pre-C++11 std::string",
-        consumer.ptx.get() and f"PTX {consumer.ptx.get()}",
-    ]
-    return (
-        joined(consumer.release.get(), cuda and f"CUDA {cuda.cut()}", targets, *(built if native else []))
-        or "version not known"
-    )
+    parts = [consumer.release.get()]
+    backend = consumer.backend.otherwise("cuda")
+    if backend != "cuda":
+        return joined(*parts, _BACKENDS.get(backend, f"a {backend} build, not judged"))
+    if cuda := consumer.cuda.get():
+        parts.append(f"CUDA {cuda.cut()}")
+    parts.append(" ".join(main_targets(consumer.code.otherwise(()))))
+    if consumer.kind == "binary" or verbose:
+        parts += _how_it_was_built(consumer)
+    return joined(*parts) or "version not known"
 
 
-def _driver(result: Result) -> str | None:
-    driver, summary = result.snapshot.driver, result.summary
-    ceiling = summary["driver_cuda"] and f"CUDA up to {summary['driver_cuda']}"
-    winner = driver.winner()
-    known = joined(summary["driver"], ceiling)
-    if known:
-        return joined(known, winner and winner.kind == "compat" and "with cuda-compat", driver.assumed and "as named")
-    if result.snapshot.source == "text":
-        return None
-    return (
-        "comes with the host"
-        if driver.assumed
-        else "none"
-        if isinstance(driver.libcuda, Absent)
-        else "version not known"
-    )
+def _extensions(snapshot: Snapshot, verbose: bool) -> str:
+    labels = [one.label() for one in snapshot.consumers if one.kind == "extension"]
+    if verbose or len(labels) <= _MOST_EXTENSIONS:
+        return joined(*labels)
+    return joined(*labels[:_MOST_EXTENSIONS], f"{len(labels) - _MOST_EXTENSIONS} more")
+
+
+def _libraries(result: Result, verbose: bool) -> str:
+    names = _LIBRARIES | _MORE_LIBRARIES if verbose else _LIBRARIES
+    return joined(*(f"{label} {result.summary[key]}" for key, label in names.items() if result.summary.get(key)))
+
+
+def _real_work(snapshot: Snapshot) -> str:
+    counts = Counter("passed" if trial.outcome == "ok" else trial.outcome for trial in snapshot.trials)
+    return joined(*(f"{count} {outcome}" for outcome, count in counts.items()))
 
 
 def rows(result: Result, verbose: bool = False) -> Iterator[tuple[str, str]]:
-    snapshot, summary, host = result.snapshot, result.summary, result.snapshot.host
-    pasted, toolkit, python = snapshot.source == "text", snapshot.toolkit(), snapshot.python.get()
-    platform = joined(_PLATFORMS.get(host.variant.otherwise("")), host.l4t.get() and f"L4T {host.l4t.get()}")
-    system = joined(
-        host.distribution.get(),
-        host.machine.get(),
-        platform,
-        host.container.get() and "in a container" * (snapshot.source == "host"),
-    )
-    gpus = joined(
-        *(f"{count} x {name}" if count > 1 else name for name, count in Counter(map(_gpu, snapshot.all_gpus())).items())
-    )
-    others = [
-        str(one.version.need().cut()) for one in snapshot.toolkits.get() or () if not one.active and one.version.get()
-    ]
-    version = toolkit.version.get() if toolkit else None
-    active = toolkit and joined(
-        f"CUDA {version.cut() if version else '(version not known)'}{toolkit.root and f' in {toolkit.root}'}",
-        isinstance(toolkit.nvcc, Absent) and "no nvcc",
-    )
-    compiler = next((one for one in snapshot.compilers.get() or () if one.chosen_by and one.version.get()), None)
-    names = {**_LIBRARIES, **(_MORE_LIBRARIES if verbose else {})}
-    extensions = [one.label() for one in snapshot.consumers if one.kind == "extension"]
-    done = Counter(trial.outcome for trial in snapshot.trials)
+    """A label and a text for each area of which there is something to say."""
+    snapshot = result.snapshot
+    programs = [one for one in snapshot.consumers if one.kind in ("framework", "binary")]
     found = [
-        ("System", system),
+        ("System", _system(snapshot)),
         ("Driver", _driver(result)),
-        ("GPU", gpus or (None if pasted or snapshot.driver.assumed else "none")),
-        ("Toolkit", joined(active, others and f"also installed: {' '.join(others)}") or (None if pasted else "none")),
-        ("Compiler", compiler and f"{compiler.family.get()} {compiler.version.get()}"),
-        ("Python", python and f"{python.version.get() or ''}{python.prefix and f' in {python.prefix}'}"),
-        *((one.name, _consumer(one, verbose)) for one in snapshot.consumers if one.kind in ("framework", "binary")),
-        (
-            "Extensions",
-            joined(
-                *extensions[: None if verbose else 6],
-                len(extensions) > 6 and not verbose and f"{len(extensions) - 6} more",
-            ),
-        ),
-        ("Libraries", joined(*(f"{label} {summary[key]}" for key, label in names.items() if summary.get(key)))),
-        (
-            "Real work",
-            joined(*(f"{count} {'passed' if outcome == 'ok' else outcome}" for outcome, count in done.items())),
-        ),
+        ("GPU", _gpus(snapshot)),
+        ("Toolkit", _toolkits(snapshot)),
+        ("Compiler", _compiler(snapshot)),
+        ("Python", _python(snapshot)),
+        *((program.name, _consumer(program, verbose)) for program in programs),
+        ("Extensions", _extensions(snapshot, verbose)),
+        ("Libraries", _libraries(result, verbose)),
+        ("Real work", _real_work(snapshot)),
     ]
     return ((printable(label), printable(text)) for label, text in found if text)
+
+
+def _identity(library: Library | None) -> str:
+    if library is None:
+        return ""
+    major = library.cuda_major.get()
+    return joined(library.version.get(), major and f"CUDA {major}", library.owner and library.owner.name)
 
 
 def loads(result: Result) -> Iterator[str]:
@@ -141,34 +203,34 @@ def loads(result: Result) -> Iterator[str]:
         if consumer.all_loads():
             yield printable(f"{consumer.label()} loads:")
         for load in consumer.all_loads():
-            library = libraries.get(load.path)
-            major = library.cuda_major.get() if library else None
-            identity = (
-                joined(library.version.get(), major and f"CUDA {major}", library.owner and library.owner.name)
-                if library
-                else ""
-            )
-            yield printable(f"  {load.soname}: {identity or ('found' if load.copies else 'not found')}")
-            for index, copy in enumerate(load.copies):
-                if not index or copy.path != load.path:
-                    yield printable(f"    {'hides ' * bool(index)}{copy.path} ({copy.via})")
+            presence = "found" if load.copies else "not found"
+            yield printable(f"  {load.soname}: {_identity(libraries.get(load.path)) or presence}")
+            if not load.copies:
+                continue
+            winner, *hidden = load.copies
+            yield printable(f"    {winner.path} ({winner.via})")
+            for copy in hidden:
+                if copy.path != winner.path:
+                    yield printable(f"    hides {copy.path} ({copy.via})")
 
 
 def needs(result: Result) -> str | None:
-    driver, capabilities = result.needs.driver, result.needs.capabilities
-    gpus = f"GPUs of compute capability {' '.join(capabilities)}" if capabilities else None
-    said = ", and ".join(filter(None, [driver and f"needs driver {driver} or later", gpus and f"runs on {gpus}"]))
-    return f"It {said}." if said else None
+    clauses = []
+    if result.needs.driver:
+        clauses.append(f"needs driver {result.needs.driver} or later")
+    if result.needs.capabilities:
+        clauses.append(f"runs on GPUs of compute capability {' '.join(result.needs.capabilities)}")
+    return f"It {', and '.join(clauses)}." if clauses else None
 
 
 def doubts(result: Result) -> list[str]:
     """One line for each reason."""
     by_reason: dict[str, list[str]] = {}
     for item in result.undecided:
-        by_reason.setdefault(item.reason, []).append(
-            item.subject if item.id == "unread" else f"{item.id} ({item.subject})"
-        )
-    return [
-        printable(f"{joined(*names[:3])}{' and more' * (len(names) > 3)}: {reason}")
-        for reason, names in by_reason.items()
-    ]
+        name = item.subject if item.id == "unread" else f"{item.id} ({item.subject})"
+        by_reason.setdefault(item.reason, []).append(name)
+    lines = []
+    for reason, names in by_reason.items():
+        more = " and more" if len(names) > _MOST_NAMES_IN_A_DOUBT else ""
+        lines.append(printable(f"{joined(*names[:_MOST_NAMES_IN_A_DOUBT])}{more}: {reason}"))
+    return lines

@@ -1,13 +1,23 @@
 """For a terminal, and for a build log."""
 
+import textwrap
 from collections.abc import Sequence
+from typing import Literal
 
 from gpucompat.model.result import CAUSES, Finding, Result
 from gpucompat.render import overview
 from gpucompat.render.overview import printable
 
+# How `check` ended for one target.
+GateState = Literal["passed", "failed", "undecided"]
+
 WIDTH = 80
+_MOST_DOUBTS = 4
+_WIDEST_LABEL = 16
 _COLOURS = {"error": "1;31", "warning": "1;33", "note": "36", "good": "1;32", "dim": "2", "bold": "1"}
+_VERDICT_STYLES = {"ok": "good", "unknown": "warning", "environment": "error", "not-environment": "error"}
+_STATE_STYLES = {"passed": "good", "failed": "error", "undecided": "warning"}
+_WORST_FIRST: tuple[GateState, ...] = ("failed", "undecided", "passed")
 
 
 class Page:
@@ -20,15 +30,19 @@ class Page:
 
     def say(self, text: str, lead: str = "", style: str = "", indent: int | None = None, whole: str = "") -> None:
         """Wraps at spaces only, so that a path stays whole. `style` paints the lead, and `whole` the text."""
-        room, lines = WIDTH - len(lead), [""]
         hang = len(lead) if indent is None else indent
-        for word in printable(text).split(" "):
-            if lines[-1] and len(lines[-1]) + 1 + len(word) > room:
-                lines.append("")
-                room = WIDTH - hang
-            lines[-1] = f"{lines[-1]} {word}" if lines[-1] else word
-        self.lines.append(self.paint(lead, style) + self.paint(lines[0], whole))
-        self.lines += [" " * hang + self.paint(line, whole) for line in lines[1:]]
+        lines = textwrap.wrap(
+            printable(text).lstrip(),
+            width=WIDTH,
+            initial_indent=" " * len(lead),
+            subsequent_indent=" " * hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        # The indents only hold the room, because colour codes must not count towards the width.
+        first, *rest = [self.paint(line.lstrip(), whole) for line in lines] or [""]
+        self.lines.append(self.paint(lead, style) + first)
+        self.lines += [" " * hang + line for line in rest]
 
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
@@ -38,40 +52,47 @@ class Page:
         return "\n".join(self.lines).rstrip() + "\n"
 
 
+def _title(finding: Finding) -> str:
+    if finding.candidates:
+        return "undecided"
+    if finding.id in (finding.cause, "failure-in-log"):
+        return f"{finding.severity}: {finding.cause}"
+    return f"{finding.severity}: {finding.cause} [{finding.id}]"
+
+
+def _add_fix(page: Page, finding: Finding) -> None:
+    only_a_next_step = finding.candidates or finding.id == "failure-in-log"
+    page.say(finding.fix.text, "  Next: " if only_a_next_step else "  Fix: ", style="bold", indent=2)
+    if not finding.fix.shared:
+        page.lines += [f"    {page.paint(printable(command), 'bold')}" for command in finding.fix.commands]
+    for other in finding.fix.alternatives:
+        page.say(other, "  Or: ", style="bold", indent=2)
+
+
 def add_finding(page: Page, finding: Finding, verbose: bool) -> None:
     page.gap()
-    name = finding.cause if finding.id in (finding.cause, "failure-in-log") else f"{finding.cause} [{finding.id}]"
-    title = "undecided" if finding.candidates else f"{finding.severity}: {name}"
-    page.lines.append(page.paint(title, finding.severity))
+    page.lines.append(page.paint(_title(finding), finding.severity))
     page.say(finding.message, "  ")
     if finding.quote:
-        page.say(finding.quote, "  > ", "dim", whole="dim")
+        page.say(finding.quote, "  > ", style="dim", whole="dim")
     for number, cause in enumerate(finding.candidates, 1):
         page.say(f"{cause}: {CAUSES.get(cause, '')}", f"  {number}. ")
-    for line in finding.evidence if verbose else ():
-        page.say(line, "  - ", whole="dim")
-    if finding.folded and not verbose:
-        page.say(
-            f"({len(finding.folded)} more follow{'s' * (len(finding.folded) == 1)} from this; -v shows what.)",
-            "  ",
-            whole="dim",
-        )
-    for line in finding.folded if verbose else ():
-        page.say(line, "  Follows from it: ", indent=4, whole="dim")
-    page.say(
-        finding.fix.text, "  Next: " if finding.candidates or finding.id == "failure-in-log" else "  Fix: ", "bold", 2
-    )
-    commands = [f"    {page.paint(printable(command), 'bold')}" for command in finding.fix.commands]
-    page.lines += [] if finding.fix.shared else commands
-    for other in finding.fix.alternatives:
-        page.say(other, "  Or: ", "bold", 2)
+    if verbose:
+        for line in finding.evidence:
+            page.say(line, "  - ", whole="dim")
+        for line in finding.folded:
+            page.say(line, "  Follows from it: ", indent=4, whole="dim")
+    elif finding.folded:
+        verb = "follows" if len(finding.folded) == 1 else "follow"
+        page.say(f"({len(finding.folded)} more {verb} from this; -v shows what.)", "  ", whole="dim")
+    _add_fix(page, finding)
 
 
 def _add_rows(page: Page, result: Result, verbose: bool, without: Sequence[str] = ()) -> None:
-    rows = [row for row in overview.rows(result, verbose) if row[0] not in without]
-    width = min(max((len(label) for label, _ in rows), default=0), 16) + 2
+    rows = [(label, text) for label, text in overview.rows(result, verbose) if label not in without]
+    width = min(max((len(label) for label, _ in rows), default=0), _WIDEST_LABEL) + 2
     for label, text in rows:
-        page.say(text, f"{label}  ".ljust(width), "dim", width)
+        page.say(text, f"{label}  ".ljust(width), style="dim", indent=width)
 
 
 def _add_rest(page: Page, result: Result, verbose: bool) -> None:
@@ -79,31 +100,31 @@ def _add_rest(page: Page, result: Result, verbose: bool) -> None:
     for remark in result.remarks:
         page.say(remark)
     doubts = overview.doubts(result)
-    for doubt in doubts[: None if verbose else 4]:
-        page.say(doubt, "Not checked: ", "dim", 2)
-    if len(doubts) > 4 and not verbose:
-        page.say(f"{len(doubts) - 4} more; -v shows them.", "Not checked: ", "dim")
+    shown = doubts if verbose else doubts[:_MOST_DOUBTS]
+    for doubt in shown:
+        page.say(doubt, "Not checked: ", style="dim", indent=2)
+    if len(doubts) > len(shown):
+        page.say(f"{len(doubts) - len(shown)} more; -v shows them.", "Not checked: ", style="dim")
     if result.ignored:
         page.say(f"{len(result.ignored)} ignored: {', '.join(dict.fromkeys(one.id for one in result.ignored))}.")
     for bug in result.bugs:
-        page.say(f"{bug}. Please report it.", "Bug in gpucompat: ", "error", 2)
-    if verbose or len(result.matrices) > 1 or not result.matrices[0].replace("-", "").replace(" ", "").isalnum():
+        page.say(f"{bug}. Please report it.", "Bug in gpucompat: ", style="error", indent=2)
+    if verbose or not result.tables_are_shipped:
         page.say(f"Judged by the {' and the '.join(result.matrices)}.", whole="dim")
 
 
-def _closing(result: Result) -> tuple[str, str]:
+def _add_closing(page: Page, result: Result) -> None:
     warnings = sum(finding.severity == "warning" for finding in result.findings)
-    if result.verdict == "ok" and (warnings or result.bugs):
-        return (
-            "No error "
-            f"found{f'; {warnings} warning' + 's' * (warnings > 1) if warnings else ' in what could be checked'}.",
-            "warning",
-        )
-    if result.verdict == "unknown" and not result.findings:
-        return "The text shows no failure or version that we recognise.", "warning"
-    if result.verdict == "ok" and result.snapshot.source == "text":
-        return "The text shows no failure, and no versions that conflict.", "good"
-    return overview.VERDICTS[result.verdict], {"ok": "good", "unknown": "warning"}.get(result.verdict, "error")
+    if result.verdict == "ok" and warnings:
+        page.say(f"No error found; {warnings} {'warning' if warnings == 1 else 'warnings'}.", whole="warning")
+    elif result.verdict == "ok" and result.bugs:
+        page.say("No error found in what could be checked.", whole="warning")
+    elif result.verdict == "ok" and result.snapshot.knowledge.is_partial:
+        page.say("The text shows no failure, and no versions that conflict.", whole="good")
+    elif result.verdict == "unknown" and not result.findings:
+        page.say("The text shows no failure or version that we recognise.", whole="warning")
+    else:
+        page.say(overview.VERDICTS[result.verdict], whole=_VERDICT_STYLES[result.verdict])
 
 
 def diagnosis(result: Result, verbose: bool = False, colour: bool = False) -> str:
@@ -117,64 +138,71 @@ def diagnosis(result: Result, verbose: bool = False, colour: bool = False) -> st
     for finding in result.findings:
         add_finding(page, finding, verbose)
     _add_rest(page, result, verbose)
-    closing, style = _closing(result)
-    page.say(closing, whole=style)
+    _add_closing(page, result)
     return str(page)
 
 
-def gate(results: Sequence[Result], states: Sequence[str], verbose: bool = False, colour: bool = False) -> str:
-    """`states` has "passed", "failed" or "undecided" for each target."""
+def _rows_that_a_gate_omits(result: Result) -> tuple[str, ...]:
+    if result.target:
+        # The table of targets gives each one's driver and GPUs.
+        return ("System", "Driver", "GPU")
+    return ("System",) if result.summary["driver"] else ("System", "Driver")
+
+
+def _findings_once(results: Sequence[Result]) -> list[Finding]:
+    """A finding that several targets share is given once, with their names before its message."""
+    alike: dict[tuple[str, str], tuple[Finding, list[str]]] = {}
+    for result in results:
+        for finding in result.findings:
+            _, targets = alike.setdefault((finding.id, finding.message), (finding, []))
+            targets.append(result.target)
+    if not results[0].target:
+        return [finding for finding, _ in alike.values()]
+    return [
+        finding._replace(message=f"For {', '.join(targets)}: {finding.message}") for finding, targets in alike.values()
+    ]
+
+
+def _merged(results: Sequence[Result], verbose: bool) -> Result:
+    """The first result, with what was undecided or ignored for any target."""
+    first = results[0]
+    undecided = dict.fromkeys(item for result in results for item in result.undecided)
+    ignored = dict.fromkeys(item for result in results for item in result.ignored)
+    remarks = [remark for remark in first.remarks if verbose or remark not in first.reassurances]
+    return first._replace(undecided=tuple(undecided), ignored=tuple(ignored), remarks=tuple(remarks))
+
+
+def _add_targets(page: Page, results: Sequence[Result], states: Sequence[GateState]) -> None:
+    table, outcomes = [["Target", "Driver", "GPUs"]], ["Result"]
+    for result, state in zip(results, states, strict=True):
+        cells = [result.target, result.summary["driver"] or "-", ", ".join(result.summary["gpus"]) or "-"]
+        table.append([printable(cell) for cell in cells])
+        cause = f": {result.findings[0].cause}" if state == "failed" and result.findings else ""
+        outcomes.append(page.paint(state + cause, _STATE_STYLES[state]))
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    page.gap()
+    for row, outcome in zip(table, outcomes, strict=True):
+        page.lines.append("".join(map(str.ljust, row, widths)) + outcome)
+
+
+def gate(results: Sequence[Result], states: Sequence[GateState], verbose: bool = False, colour: bool = False) -> str:
+    """`states` has one entry for each result."""
     page, first = Page(colour), results[0]
-    _add_rows(
-        page,
-        first,
-        verbose,
-        ("System", "Driver", "GPU") if first.target else ("System",) + ("Driver",) * (not first.summary["driver"]),
-    )
-    if (needs := overview.needs(first)) and not first.nothing_to_check:
+    _add_rows(page, first, verbose, without=_rows_that_a_gate_omits(first))
+    needs = overview.needs(first)
+    if needs and not first.nothing_to_check:
         page.say(needs)
-    shown: dict[tuple[str, str], list[str]] = {}
-    for result in results:
-        for finding in result.findings:
-            shown.setdefault((finding.id, finding.message), []).append(result.target)
-    for result in results:
-        for finding in result.findings:
-            if (names := shown.pop((finding.id, finding.message), None)) and (verbose or finding.severity != "note"):
-                where = f"For {', '.join(names)}: " if result.target else ""
-                add_finding(page, finding._replace(message=where + finding.message), verbose)
-    undecided = tuple(dict.fromkeys(item for result in results for item in result.undecided))
-    ignored = tuple(dict.fromkeys(item for result in results for item in result.ignored))
-    _add_rest(
-        page,
-        first._replace(
-            undecided=undecided,
-            ignored=ignored,
-            remarks=first.remarks if verbose else tuple(r for r in first.remarks if "fine" not in r),
-        ),
-        verbose,
-    )
-    styles = {"passed": "good", "failed": "error", "undecided": "warning"}
+    for finding in _findings_once(results):
+        if verbose or finding.severity != "note":
+            add_finding(page, finding, verbose)
+    _add_rest(page, _merged(results, verbose), verbose)
     if first.target:
-        page.gap()
-        cells = [(one.target, one.summary["driver"] or "-", ", ".join(one.summary["gpus"]) or "-") for one in results]
-        table = [("Target", "Driver", "GPUs"), *(tuple(map(printable, row)) for row in cells)]
-        widths = [max(len(row[column]) for row in table) + 2 for column in range(3)]
-        causes = [
-            next((f": {one.cause}" for one in result.findings if state == "failed"), "")
-            for result, state in zip(results, states, strict=True)
-        ]
-        outcomes = [
-            "Result",
-            *(page.paint(state + cause, styles[state]) for state, cause in zip(states, causes, strict=True)),
-        ]
-        page.lines += [
-            "".join(map(str.ljust, row, widths)) + outcome for row, outcome in zip(table, outcomes, strict=True)
-        ]
-    worst = min(states, key=["failed", "undecided", "passed"].index)
+        _add_targets(page, results, states)
+    worst = min(states, key=_WORST_FIRST.index)
     if worst == "undecided" and first.nothing_to_check:
         page.say(
             "Found nothing here that uses CUDA. Name an environment with --python or a program with --binary, or "
             "put the toolkit on PATH."
         )
-    page.say(f"gpucompat check: {worst}", whole=styles[worst])
+    page.say(f"gpucompat check: {worst}", whole=_STATE_STYLES[worst])
     return str(page)

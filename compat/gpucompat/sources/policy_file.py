@@ -40,8 +40,9 @@ def _table(value: Any, keys: tuple[str, ...], where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InputError(f"{where} must be a table")
     table = {_SPELLINGS.get(key, key.replace("_", "-")): item for key, item in value.items()}
-    for key in (key for key in table if key not in keys):
-        raise InputError(f"unknown key {key!r} in {where}{did_you_mean(key, keys)}")
+    for key in table:
+        if key not in keys:
+            raise InputError(f"unknown key {key!r} in {where}{did_you_mean(key, keys)}")
     return table
 
 
@@ -58,7 +59,13 @@ def _target(name: str, table: dict[str, Any]) -> NamedTarget:
     driver = table.get("driver")
     if driver is not None and type(driver) not in (str, int):
         raise InputError('write driver in quotes, as driver = "535.104.05"')
-    return NamedTarget(name, None if driver is None else str(driver), *(_texts(table, key) for key in _TARGET_KEYS[1:]))
+    return NamedTarget(
+        name=name,
+        driver=None if driver is None else str(driver),
+        gpus=_texts(table, "gpu"),
+        require=_texts(table, "require"),
+        ignore=_texts(table, "ignore"),
+    )
 
 
 def _targets(value: Any) -> tuple[NamedTarget, ...]:
@@ -69,6 +76,21 @@ def _targets(value: Any) -> tuple[NamedTarget, ...]:
     return tuple(_target(name, _table(item, _TARGET_KEYS, f"target {name}")) for name, item in value.items())
 
 
+def _our_part(document: dict[str, Any], in_pyproject: bool) -> Any:
+    """A file of any name may use pyproject.toml's layout."""
+    tool = document.get("tool")
+    if isinstance(tool, dict):
+        return tool.get("gpucompat", {})
+    return {} if in_pyproject else document
+
+
+def _matrix_source(table: dict[str, Any], folder: str) -> str | None:
+    sources = _texts(table, "matrix-source")
+    if not sources:
+        return None
+    return sources[0] if "://" in sources[0] else os.path.join(folder, sources[0])
+
+
 def parse(data: bytes, folder: str, in_pyproject: bool = False) -> Policy:
     from gpucompat.formats import toml
 
@@ -76,10 +98,8 @@ def parse(data: bytes, folder: str, in_pyproject: bool = False) -> Policy:
         document = toml.parse(data)
     except ValueError as error:
         raise InputError(str(error)) from None
-    tool = document.get("tool")
-    own = tool.get("gpucompat", {}) if isinstance(tool, dict) else {} if in_pyproject else document
-    table = _table(own, _KEYS, "the policy")
-    written, timeout, source = table.get("format", FORMAT), table.get("timeout", 10.0), _texts(table, "matrix-source")
+    table = _table(_our_part(document, in_pyproject), _KEYS, "the policy")
+    written, timeout = table.get("format", FORMAT), table.get("timeout", 10.0)
     if written != FORMAT:
         raise InputError(f"its format is {written!r}, and this gpucompat reads format {FORMAT}")
     if table.get("fail-on", "error") not in ("error", "warning"):
@@ -88,14 +108,18 @@ def parse(data: bytes, folder: str, in_pyproject: bool = False) -> Policy:
         raise InputError("timeout must be a number of seconds")
     if not isinstance(table.get("build", False), bool):
         raise InputError("build must be true or false")
+    own = _target("", table)
     return Policy(
-        *_target("", table)[1:],
+        driver=own.driver,
+        gpus=own.gpus,
+        require=own.require,
+        ignore=own.ignore,
         fail_on=table.get("fail-on", "error"),
         timeout=float(timeout),
         build=table.get("build", False),
         targets=_targets(table.get("targets", {})),
         matrices=tuple(os.path.join(folder, path) for path in _texts(table, "matrices")),
-        matrix_source=next((text if "://" in text else os.path.join(folder, text) for text in source), None),
+        matrix_source=_matrix_source(table, folder),
     )
 
 

@@ -1,8 +1,10 @@
 """Snapshots that were saved: as JSON, as JSON Lines, or inside a report."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import BinaryIO
 
 from gpucompat.formats import embedding, encoding, paste
 from gpucompat.formats.blob import FormatError
@@ -11,11 +13,26 @@ from gpucompat.model.snapshot import Snapshot
 from gpucompat.system import inputs
 
 LARGEST = 16 << 20
-_START = b'"snapshot_version"'
+_START = '"snapshot_version"'
+_OTHER_TEXT = "it is neither a snapshot nor a report; for other text, use `gpucompat explain`"
+
+# A name, and the snapshot or the reason why it can't be read.
+_Named = tuple[str, Snapshot | str]
+
+
+def _text(data: bytes) -> str:
+    try:
+        return encoding.decode(data)
+    except FormatError:
+        raise InputError(_OTHER_TEXT) from None
 
 
 def parse(data: bytes) -> Snapshot:
-    text = encoding.decode(data).strip()
+    return _parse_text(_text(data))
+
+
+def _parse_text(text: str) -> Snapshot:
+    text = text.strip()
     if text.startswith("```") and embedding.BEGIN not in text:
         text = text.partition("\n")[2].rstrip("`").strip()
     if not text:
@@ -24,7 +41,7 @@ def parse(data: bytes) -> Snapshot:
         if embedding.BEGIN in text:
             return Snapshot.from_dict(embedding.unpack(paste.clean(text)))
         if not text.startswith(("{", "[")):
-            raise InputError("it is neither a snapshot nor a report; for other text, use `gpucompat explain`")
+            raise InputError(_OTHER_TEXT)
         return Snapshot.from_dict(encoding.parse_json(text))
     except FormatError as error:
         raise InputError(f"its snapshot can't be read: {error}") from None
@@ -41,57 +58,80 @@ def parse_named(path: str, data: bytes) -> Snapshot:
         raise InputError(f"{path}: {error}") from None
 
 
-def _attempt(name: str, data: bytes) -> tuple[str, Snapshot | str]:
+def _attempt(text: str) -> Snapshot | str:
     try:
-        return name, parse(data)
+        return _parse_text(text)
     except InputError as error:
-        return name, str(error)
+        return str(error)
 
 
-def _is_whole(line: bytes) -> bool:
-    return _START in line and line.rstrip().endswith(b"}")
+def _is_whole(line: str) -> bool:
+    return _START in line and line.rstrip().endswith("}")
 
 
-def _in_file(path: str) -> Iterator[tuple[str, Snapshot | str]]:
+def _lines(stream: BinaryIO, first: bytes) -> Iterator[str]:
+    """JSON Lines are UTF-8 by definition. A fleet's file is too large to hold at once."""
+    for number, line in enumerate(chain([first], iter(lambda: stream.readline(LARGEST), b"")), 1):
+        if len(line) >= LARGEST:
+            raise InputError(f"line {number} is longer than the limit of {LARGEST >> 20} MB")
+        yield line.decode("utf-8", "replace")
+
+
+def _by_line(path: str, lines: Iterable[str]) -> Iterator[_Named]:
+    """A snapshot is named by its host, or by the label that srun, clush or kubectl put before its line."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        label, brace, rest = line.partition("{")
+        found, place = _attempt(brace + rest or line), f"{path}:{number}"
+        if isinstance(found, Snapshot):
+            yield found.host.name or label.strip(" :[]\ufeff") or place, found
+        else:
+            yield place, found
+
+
+def _in_file(path: str) -> Iterator[_Named]:
     with inputs.opened(path) as stream:
         first = stream.readline(LARGEST)
-        if _is_whole(first):
-            yield from _by_line(path, chain([first], iter(lambda: stream.readline(LARGEST), b"")))
+        if _is_whole(first.decode("utf-8", "replace")):
+            yield from _by_line(path, _lines(stream, first))
             return
         data = first + stream.read(LARGEST)
     if len(data) >= LARGEST:
         raise InputError(f"it is larger than the limit of {LARGEST >> 20} MB")
-    # JSON Lines in UTF-16, or with a first line that is damaged.
-    lines = encoding.decode(data).encode("utf-8", "replace").splitlines()
-    yield from _by_line(path, iter(lines)) if any(_is_whole(line) for line in lines[1:]) else [_attempt(path, data)]
+    text = _text(data)
+    lines = re.split(r"\r\n?|\n", text)
+    # These are JSON Lines in UTF-16, or with a first line that is damaged.
+    if any(_is_whole(line) for line in lines[1:]):
+        yield from _by_line(path, lines)
+    else:
+        yield path, _attempt(text)
 
 
-def _by_line(path: str, lines: Iterator[bytes]) -> Iterator[tuple[str, Snapshot | str]]:
-    """A snapshot is named by its host, or by the label that srun, clush or kubectl put before its line."""
-    for number, line in enumerate(lines, 1):
-        if len(line) >= LARGEST:
-            raise InputError(f"line {number} is longer than the limit of {LARGEST >> 20} MB")
-        if line.strip():
-            label, brace, rest = line.partition(b"{")
-            name, found = _attempt(f"{path}:{number}", brace + rest or line)
-            prefix = label.decode("utf-8", "replace").strip(" :[]\ufeff")
-            host = found.host.name if isinstance(found, Snapshot) else ""
-            yield host or prefix or name if isinstance(found, Snapshot) else name, found
+def _named_in(path: str) -> Iterator[_Named]:
+    """A file's only snapshot takes the file's name."""
+    try:
+        found = _in_file(path)
+        _, only = first = next(found, (path, "it is empty"))
+        second = next(found, None)
+        if second is None:
+            yield path, only
+        else:
+            yield from chain([first, second], found)
+    except InputError as error:
+        yield path, str(error).removeprefix(f"{path}: ")
 
 
-def load_many(paths: Iterable[str]) -> Iterator[tuple[str, Snapshot | str]]:
+def load_many(paths: Iterable[str]) -> Iterator[_Named]:
     """Each snapshot with its name; for one that can't be read, the reason."""
     for path in paths:
+        if not os.path.isdir(path):
+            yield from _named_in(path)
+            continue
         try:
-            names = sorted(name for name in os.listdir(path) if name[0] != ".") if os.path.isdir(path) else None
+            names = sorted(name for name in os.listdir(path) if not name.startswith("."))
         except OSError as error:
             yield path, str(error.strerror)
             continue
-        for file in [path] if names is None else (os.path.join(path, name) for name in names):
-            try:
-                found = _in_file(file)
-                first, second = next(found, (file, "it is empty")), next(found, None)
-                yield from [(file, first[1])] if second is None else [first, second]
-                yield from found
-            except InputError as error:
-                yield file, str(error).removeprefix(f"{file}: ")
+        for name in names:
+            yield from _named_in(os.path.join(path, name))

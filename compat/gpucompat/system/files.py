@@ -5,22 +5,30 @@ import fnmatch
 import os
 import stat
 import sys
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
+
+Kind = Literal["file", "dir", "link", "other"]
 
 LARGEST_TEXT = 16 << 20
 MOST_LINKS = 40  # as Linux
 
 
 class Entry(NamedTuple):
-    kind: str  # file, dir, link, other
+    kind: Kind
     size: int = 0
     link: str = ""
 
 
-def _kind(mode: int) -> str:
-    return "file" if stat.S_ISREG(mode) else "dir" if stat.S_ISDIR(mode) else "link" if stat.S_ISLNK(mode) else "other"
+def _kind(mode: int) -> Kind:
+    if stat.S_ISREG(mode):
+        return "file"
+    if stat.S_ISDIR(mode):
+        return "dir"
+    if stat.S_ISLNK(mode):
+        return "link"
+    return "other"
 
 
 def open_regular(path: str, sequential: bool = False) -> Blob:

@@ -18,7 +18,7 @@ from gpucompat.formats import image_manifest, tar
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
 from gpucompat.model.errors import InputError
 from gpucompat.system import streams
-from gpucompat.system.files import LARGEST_TEXT, MOST_LINKS, Entry, ResolvingFiles, RootFiles, open_regular
+from gpucompat.system.files import LARGEST_TEXT, MOST_LINKS, Entry, Kind, ResolvingFiles, RootFiles, open_regular
 from gpucompat.system.machine import DEFAULT_PATH, Machine, Progress
 
 MOST_ENTRIES = 2_000_000
@@ -28,7 +28,7 @@ WHITEOUT, OPAQUE = ".wh.", ".wh..wh..opq"
 
 
 class _Node(NamedTuple):
-    kind: str
+    kind: Kind
     layer: int
     size: int = 0
     store: Blob | None = None
@@ -71,7 +71,9 @@ class ImageFiles(ResolvingFiles):
 
     def _entry(self, path: str) -> Entry | None:
         node = self._find(path)
-        return Entry(node.kind, node.size, node.link) if isinstance(node, _Node) else None if node is None else _DIR
+        if isinstance(node, _Node):
+            return Entry(node.kind, node.size, node.link)
+        return None if node is None else _DIR
 
     def _list(self, folder: str) -> list[str]:
         node = self._find(self._existing(folder))
@@ -110,7 +112,7 @@ class ImageFiles(ResolvingFiles):
                 chain.append(node)
         return chain[-1]
 
-    def add_layer(self, blob: Blob, layer: int, spool: _Spool | None, report: streams.Report, limit: int) -> int:
+    def add_layer(self, blob: Blob, *, layer: int, spool: _Spool | None, report: streams.Report, limit: int) -> int:
         """Returns the layer's unpacked size."""
         packed = streams.unpacked(blob, limit, report) if spool else None
         stream = packed or streams.PlainStream(blob, report)
@@ -138,7 +140,7 @@ class ImageFiles(ResolvingFiles):
             elif packed and spool:
                 folder[name] = _keep(member, layer, packed, spool)
             else:
-                folder[name] = _Node("file", layer, member.size, blob, stream.position)
+                folder[name] = _Node("file", layer, size=member.size, store=blob, offset=stream.position)
         if packed:
             packed.finish()
         return stream.position
@@ -152,8 +154,9 @@ def _keep(member: tar.Member, layer: int, stream: streams.UnpackedStream, spool:
     head = stream.take(min(4, member.size))
     small = member.size <= LARGEST_TEXT and not member.name.endswith((".pyc", ".a"))
     if not (small or head.startswith((b"\x7fELF", b"MZ"))):
-        return _Node("file", layer, member.size)
-    return _Node("file", layer, member.size, spool.blob, spool.add(head, stream, member.size - len(head)))
+        return _Node("file", layer, size=member.size)
+    offset = spool.add(head, stream, member.size - len(head))
+    return _Node("file", layer, size=member.size, store=spool.blob, offset=offset)
 
 
 def _white_out(folder: _Folder, names: list[str], layer: int) -> None:
@@ -173,29 +176,36 @@ def _white_out(folder: _Folder, names: list[str], layer: int) -> None:
             del parent[name]
 
 
-def _reporter(progress: Progress, what: str, size: int, clock: list[float]) -> streams.Report:
-    def report(done: int) -> None:
-        if time.monotonic() > clock[0]:
-            clock[0] = time.monotonic() + 1
-            progress(f"reading {what}: {done >> 20} of {size >> 20} MB")
+class _Reporter:
+    """Says how far the reading has come, at most once a second."""
 
-    return report
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._due = time.monotonic() + 1
+
+    def of(self, what: str, size: int) -> streams.Report:
+        def report(done: int) -> None:
+            if time.monotonic() > self._due:
+                self._due = time.monotonic() + 1
+                self._progress(f"reading {what}: {done >> 20} of {size >> 20} MB")
+
+        return report
 
 
-def _archive(path: str, progress: Progress, clock: list[float]) -> ResolvingFiles:
+def _archive(path: str, reporter: _Reporter) -> ResolvingFiles:
     if os.path.isdir(path):
         return RootFiles(path)
     blob = open_regular(path, sequential=True)
     if not blob.size:
         raise FormatError("it is empty")
-    report = _reporter(progress, "the archive", blob.size, clock)
+    report = reporter.of("the archive", blob.size)
     if packed := streams.unpacked(blob, LARGEST_UNPACKED, report):
         spool = _Spool()
         spool.add(b"", packed, None)
         spool.finish()
         blob = spool.blob
     files = ImageFiles()
-    files.add_layer(blob, 0, None, lambda _: None, LARGEST_UNPACKED)
+    files.add_layer(blob, layer=0, spool=None, report=lambda _: None, limit=LARGEST_UNPACKED)
     return files
 
 
@@ -207,16 +217,17 @@ def _layers(archive: ResolvingFiles, image: image_manifest.Image) -> Iterator[Bl
 
 
 def open_image(path: str, wanted_platform: str | None, progress: Progress) -> Machine:
-    clock, files, left = [time.monotonic() + 1], ImageFiles(), LARGEST_UNPACKED
+    reporter, files, left = _Reporter(progress), ImageFiles(), LARGEST_UNPACKED
     try:
-        archive = _archive(path, progress, clock)
+        archive = _archive(path, reporter)
         image = image_manifest.choose(lambda name: archive.read(f"/{name}"), wanted_platform, platform.machine())
         layers = list(_layers(archive, image))
         spool = _Spool() if any(streams.unpacked(blob, 0, lambda _: None) for blob in layers) else None
         for number, blob in enumerate(layers, 1):
             what = f"layer {number} of {len(layers)}"
+            report = reporter.of(what, blob.size)
             try:
-                left -= files.add_layer(blob, number, spool, _reporter(progress, what, blob.size, clock), left)
+                left -= files.add_layer(blob, layer=number, spool=spool, report=report, limit=left)
             except FormatError as error:
                 raise FormatError(f"{what}: {error}") from None
         if spool:
@@ -226,4 +237,5 @@ def open_image(path: str, wanted_platform: str | None, progress: Progress) -> Ma
         raise InputError(f"--image {path}: {error.strerror or error}{hint}") from None
     except ValueError as error:
         raise InputError(f"--image {path}: {error}") from None
-    return Machine("image", "linux", files, {"PATH": DEFAULT_PATH, **image.environ}, image.folder)
+    environ = {"PATH": DEFAULT_PATH, **image.environ}
+    return Machine(source="image", os="linux", files=files, environ=environ, cwd=image.folder)

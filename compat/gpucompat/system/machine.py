@@ -10,6 +10,7 @@ from gpucompat.model.host import System
 from gpucompat.system.files import Files, HostFiles, RootFiles, WindowsFiles
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SYSTEMS: dict[str, System] = {"win32": "windows", "darwin": "macos"}
 Progress = Callable[[str], None]
 
 
@@ -55,12 +56,13 @@ class Machine(NamedTuple):
 
 
 def this_machine(timeout: float) -> Machine:
-    name = {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+    name = _SYSTEMS.get(sys.platform, "linux")
     try:
         cwd = os.getcwd()
     except OSError:
         cwd = "/"
-    return Machine("host", name, WindowsFiles() if name == "windows" else HostFiles(), dict(os.environ), cwd, timeout)
+    files = WindowsFiles() if name == "windows" else HostFiles()
+    return Machine(source="host", os=name, files=files, environ=dict(os.environ), cwd=cwd, timeout=timeout)
 
 
 def root_folder(path: str) -> Machine:
@@ -68,4 +70,4 @@ def root_folder(path: str) -> Machine:
         os.listdir(path)
     except (OSError, ValueError) as error:
         raise InputError(f"--root {path}: {getattr(error, 'strerror', error)}") from None
-    return Machine("root", "linux", RootFiles(path), {"PATH": DEFAULT_PATH})
+    return Machine(source="root", os="linux", files=RootFiles(path), environ={"PATH": DEFAULT_PATH})

@@ -6,11 +6,11 @@ from gpucompat.formats import embedding, paste
 from gpucompat.formats.blob import FormatError
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.symptoms import recognise
-from gpucompat.model.consumer import Consumer, Library, Python
+from gpucompat.model.consumer import Consumer, ConsumerKind, Library, Python
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN, Absent, Fact, Known, Unknown, first_known
 from gpucompat.model.gpu_code import CodeGroup, in_order
-from gpucompat.model.host import Compiler, Driver, Host, Toolkit
+from gpucompat.model.host import Compiler, CompilerFamily, Driver, Host, System, Toolkit, Variant
 from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
@@ -19,6 +19,8 @@ from gpucompat.sources.paste.statements import Claim
 
 _OF_ONE_MACHINE = ("driver", "ceiling", "torch", "torch_cuda", "tensorflow", "jax")
 _ALIASES = {"pytorch": "torch", "tf-nightly": "tensorflow", "cudatoolkit": "conda_cuda", "cuda-nvcc": "nvcc"}
+# The claims that name a compiler, the most telling first.
+_COMPILERS: dict[str, CompilerFamily] = {"host_gcc": "gcc", "gcc": "gcc", "msvc": "msvc", "built_gcc": "gcc"}
 
 
 def _agree(one: str, other: str) -> bool:
@@ -86,7 +88,7 @@ def _tagged(digits: str, origin: str, weak: bool) -> Fact[Version]:
     return Known(Version(f"{digits[:-1]}.{digits[-1]}"), origin, weak) if len(digits) > 1 else UNSEEN
 
 
-def _from_release(name: str, release: Fact[str], kind: str = "framework") -> Consumer:
+def _from_release(name: str, release: Fact[str], kind: ConsumerKind = "framework") -> Consumer:
     consumer = Consumer(name, kind, package=name, release=release)
     tag = re.search(r"\+(?:pt[0-9]{1,4})?(cu|cpu|rocm|xpu)([0-9]{2,3})?", release.otherwise(""))
     if not (tag and isinstance(release, Known)):
@@ -197,32 +199,46 @@ def _package_claims(listed: list[package_lists.Listed], matrices: Matrices) -> l
     return claims
 
 
+def _system(claims: _Claims) -> System | None:
+    if claims.all("wsl"):
+        return "linux"
+    windows, linux = len(claims.all("windows")), len(claims.all("linux"))
+    if windows and windows >= linux:
+        return "windows"
+    if linux:
+        return "linux"
+    return "macos" if claims.all("macos") else None
+
+
+def _variant(claims: _Claims) -> Variant | None:
+    if claims.all("jetson"):
+        return "jetson"
+    return "wsl2" if claims.all("wsl") else None
+
+
 def _host(claims: _Claims) -> Host:
-    windows = claims.all("windows") and not claims.all("wsl") and len(claims.all("windows")) >= len(claims.all("linux"))
-    system = (
-        "windows"
-        if windows
-        else "linux"
-        if claims.all("linux") or claims.all("wsl")
-        else "macos"
-        if claims.all("macos")
-        else None
-    )
-    variant = "jetson" if claims.all("jetson") else "wsl2" if claims.all("wsl") else None
+    system, variant = _system(claims), _variant(claims)
+    is_arm = claims.all("aarch64") or variant == "jetson"
     return Host(
         os=Known(system, "the text", True) if system else UNSEEN,
         variant=Known(variant, "the text", True) if variant else UNSEEN,
-        machine=Known("aarch64", "the text", True) if claims.all("aarch64") or variant == "jetson" else UNSEEN,
+        machine=Known("aarch64", "the text", True) if is_arm else UNSEEN,
         l4t=claims.version("l4t"),
     )
 
 
 def _compilers(claims: _Claims) -> Fact[tuple[Compiler, ...]]:
-    for key, family in (("host_gcc", "gcc"), ("gcc", "gcc"), ("msvc", "msvc"), ("built_gcc", "gcc")):
-        if (version := claims.version(key)).get():
-            return Known(
-                (Compiler("", "the text", key != "built_gcc", Known(family, "the text"), version),), "the text"
+    for key, family in _COMPILERS.items():
+        version = claims.version(key)
+        if version.get():
+            compiler = Compiler(
+                path="",
+                chosen_by="the text",
+                for_nvcc=key != "built_gcc",
+                family=Known(family, "the text"),
+                version=version,
             )
+            return Known((compiler,), "the text")
     return UNSEEN
 
 
@@ -257,6 +273,7 @@ def _from_statements(text: str, matrices: Matrices) -> Snapshot:
     python = Python(
         version=claims.version("python"), packages=Known(packages, "the text"), conda_packages=conda, complete=False
     )
+    names_python = packages or conda or python.version.get()
     return Snapshot(
         source="text",
         knowledge=knowledge_from("text"),
@@ -265,7 +282,7 @@ def _from_statements(text: str, matrices: Matrices) -> Snapshot:
         gpus=gpu_lists.gpus(text, matrices),
         toolkits=Known((Toolkit("", nvcc, found_by=("PATH",), active=True),), "the text") if nvcc.get() else UNSEEN,
         compilers=_compilers(claims),
-        python=Known(python, "the text") if packages or conda or python.version.get() else UNSEEN,
+        python=Known(python, "the text") if names_python else UNSEEN,
         consumers=tuple(consumers),
         libraries=libraries,
         installed={library.name: library.path for library in libraries},

@@ -1,11 +1,13 @@
 """Reads a text of any size in bounded memory: its head, its tail, and what we recognise between them."""
 
 import codecs
+import io
 import string
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from gpucompat.formats import embedding, encoding, paste
+from gpucompat.formats.blob import FormatError
 from gpucompat.matrix import symptoms
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.errors import InputError
@@ -33,7 +35,8 @@ def _needle(phrase: str, after: int = 0) -> _Needle:
     parts = [part.encode().translate(_LETTERS) for part in phrase.split("*")]
     whole = frozenset(word for part in parts for word in (b"x" + part + b"x").split()[1:-1])
     stems = tuple(word for part in parts for word in part.split() if word not in whole)
-    return _Needle(phrase, max(phrase.split("*"), key=len).encode(), whole, stems, after)
+    anchor = max(phrase.split("*"), key=len).encode()
+    return _Needle(phrase=phrase, anchor=anchor, words=whole, stems=stems, after=after)
 
 
 def _needles(matrices: Matrices) -> list[_Needle]:
@@ -76,9 +79,15 @@ def _windows(chunk: bytes, needles: list[_Needle], taken: dict[str, int]) -> Ite
             at = lower.find(needle.anchor, end, len(lower) - _OVERLAP // 2)
 
 
-def _as_utf8(stream: BinaryIO, head: bytes, name: str) -> Iterator[bytes]:
-    codec, data, total = encoding.detect(head), head, 0
-    decoder = codecs.getincrementaldecoder(codec)("replace") if codec != "utf-8-sig" else None
+def _whole_characters(head: bytes) -> bytes:
+    """The head, cut before a space or a control code at a multiple of four bytes, so that no character is split."""
+    ends = range((len(head) - 1) // 4 * 4, 0, -4)
+    return head[: next((end for end in ends if head[end] <= ord(" ")), len(head))]
+
+
+def _as_utf8(stream: BinaryIO, head: bytes, codec: str, name: str) -> Iterator[bytes]:
+    data, total = head, 0
+    decoder = None if codec in ("ascii", "utf_8") else codecs.getincrementaldecoder(codec)("replace")
     while data:
         if (total := total + len(data)) > LARGEST:
             raise InputError(f"{name}: it is larger than the limit of {LARGEST >> 30} GB")
@@ -104,7 +113,9 @@ def _reduced(chunks: Iterator[bytes], matrices: Matrices) -> bytes:
                 kept += [b"\n" * (start > done), body[max(start, done) : end]]
                 done = end
         # A window may run on into the next chunk, which starts where the overlap does.
-        if owed := max(0, max(done, owed) - len(body) + _OVERLAP) * (max(done, owed) > len(body)):
+        overrun = max(done, owed) - len(body)
+        owed = overrun + _OVERLAP if overrun > 0 else 0
+        if owed:
             kept[-1] = kept[-1][:-_OVERLAP] if len(kept[-1]) > _OVERLAP else b""
     return b"".join([*kept, b"" if owed else b"\n", pending])
 
@@ -114,23 +125,46 @@ def _refuse_binary(head: bytes, name: str) -> None:
         raise InputError(f"{name}: it is compressed; unpack it, or pipe it in")
     if head.startswith(b"\x7fELF"):
         raise InputError(f"{name}: it is a program, not text; try `doctor --binary`")
-    sample = head[:4096].decode(encoding.detect(head), "replace").replace("\0", "")
-    odd = sum(character < " " and character not in "\t\n\r\x1b\x08\x0c" for character in sample)
-    if odd > max(4, len(sample) // 20) or head.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+    if head.startswith((b"\x89PNG", b"\xff\xd8\xff")):
         raise InputError(f"{name}: it is not text")
+
+
+def _decoded(stream: BinaryIO, head: bytes, name: str, matrices: Matrices) -> str:
+    if len(head) <= WHOLE:
+        return encoding.decode(head)
+    return _excerpt(_as_utf8(stream, head, encoding.codec_of(_whole_characters(head)), name), matrices)
+
+
+def _excerpt(chunks: Iterator[bytes], matrices: Matrices) -> str:
+    pieces = (piece for chunk in chunks for piece in (chunk[:WHOLE], chunk[WHOLE:]))
+    return _reduced(pieces, matrices).decode("utf-8", "replace")
+
+
+def _cleaned(text: str, name: str) -> str:
+    sample = text[:4096].replace("\0", "")
+    odd = sum(character < " " and character not in "\t\n\r\x1b\x08\x0c" for character in sample)
+    if odd > max(4, len(sample) // 20):
+        raise InputError(f"{name}: it is not text")
+    text = paste.clean(text)
+    if not text.strip():
+        raise InputError(f"{name}: it is empty")
+    return text
 
 
 def read(stream: BinaryIO, name: str, matrices: Matrices) -> str:
     head = stream.read(WHOLE + 1)
     _refuse_binary(head, name)
-    if len(head) <= WHOLE:
-        text = encoding.decode(head)
-    else:
-        chunks = _as_utf8(stream, head, name)
-        text = _reduced((piece for chunk in chunks for piece in (chunk[:WHOLE], chunk[WHOLE:])), matrices).decode(
-            "utf-8", "replace"
-        )
-    text = paste.clean(text)
-    if not text.strip():
-        raise InputError(f"{name}: it is empty")
-    return text
+    try:
+        return _cleaned(_decoded(stream, head, name, matrices), name)
+    except FormatError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def of_text(text: str, name: str, matrices: Matrices) -> str:
+    """As `read`, for a text that needs no decoding."""
+    # An argument or a string may hold lone surrogates, which could not be written out again.
+    data = text.encode("utf-8", "replace")
+    if len(data) <= WHOLE:
+        return _cleaned(data.decode(), name)
+    stream = io.BytesIO(data)
+    return _cleaned(_excerpt(_as_utf8(stream, stream.read(WHOLE + 1), "utf_8", name), matrices), name)

@@ -1,6 +1,7 @@
 """The GPUs that a text names."""
 
 import re
+from typing import NamedTuple
 
 from gpucompat.matrix import gpu_names
 from gpucompat.matrix.matrices import Matrices
@@ -43,6 +44,12 @@ _MENTIONED = (
 _BRANDED = re.compile(r"NVIDIA|GeForce|Tesla|Quadro|GRID|TITAN|RTX|GTX|Orin|Xavier|Jetson|Graphics Device")
 
 
+class _Entry(NamedTuple):
+    number: str
+    name: str
+    capability: str | None
+
+
 def _gpu(name: str, capability: str | None, matrices: Matrices, weak: bool = False) -> Gpu:
     gpu = gpu_names.gpu_named(name, "the text", matrices)
     digits = re.sub(r"[^0-9]", "", capability or "")
@@ -52,18 +59,17 @@ def _gpu(name: str, capability: str | None, matrices: Matrices, weak: bool = Fal
     return gpu._replace(capability=Known(known.value, known.origin, True)) if weak and isinstance(known, Known) else gpu
 
 
-def _from_csv(text: str) -> list[tuple[str, str, str | None]]:
+def _from_csv(text: str) -> list[_Entry]:
     """nvidia-smi --query-gpu, with its header or without."""
-    found: list[tuple[str, str, str | None]] = []
+    found: list[_Entry] = []
     for line in re.findall(r"^[^\n,]{0,80}(?:, [^\n,]{1,80}){1,40}$", text, re.M)[:200]:
         cells = [cell.strip() for cell in line.split(",")]
         name = next((cell for cell in cells if _BRANDED.match(cell) and re.fullmatch(r"[\w .-]{4,50}", cell)), None)
         if name and any(
             re.fullmatch(r"[0-9]{3}\.[0-9.]{2,6}|[0-9]{1,6} MiB|[0-9]{1,2}\.[0-9]", cell) for cell in cells
         ):
-            found.append(
-                (str(len(found)), name, next((cell for cell in cells if re.fullmatch(r"1?[0-9]\.[0-9]", cell)), None))
-            )
+            capability = next((cell for cell in cells if re.fullmatch(r"1?[0-9]\.[0-9]", cell)), None)
+            found.append(_Entry(str(len(found)), name, capability))
     return found
 
 
@@ -76,7 +82,7 @@ def driver_in_csv(text: str) -> list[str]:
     ]
 
 
-def _listed(text: str, matrices: Matrices) -> list[list[tuple[str, str, str | None]]]:
+def _listed(text: str, matrices: Matrices) -> list[list[_Entry]]:
     lists = []
     for guard, pattern in _LISTS:
         entries = []
@@ -86,7 +92,7 @@ def _listed(text: str, matrices: Matrices) -> list[list[tuple[str, str, str | No
                 _BRANDED.match(name) or (name[0].isupper() and gpu_names.model_named(name.split()[0], matrices))
             ):
                 entries += [
-                    (index, name, fields.get("cc")) for index in (fields.get("index") or str(number)).split(",")
+                    _Entry(index, name, fields.get("cc")) for index in (fields.get("index") or str(number)).split(",")
                 ]
         lists.append(entries)
     return [entries for entries in [*lists, _from_csv(text)] if entries]
