@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import importlib.metadata
 import py_compile
 import shutil
 import subprocess
@@ -11,8 +12,8 @@ import zipapp
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-# typer needs compiled code from 0.29 on. tomli is for Python 3.10, whichever Python builds this.
-REQUIREMENTS = ["typer>=0.16,<0.29", "packaging", "nvidia-ml-py", "requests", "tomli"]
+# The oldest Python that we support decides, whichever Python builds this.
+PURE_WHEELS = ["--python-version=3.10", "--implementation=py", "--abi=none", "--platform=any", "--only-binary=:all:"]
 MAIN = """import sys
 
 if sys.version_info < (3, 10):
@@ -31,6 +32,15 @@ def pip(*arguments: object) -> None:
     )
 
 
+def requirements(tree: Path) -> list[str]:
+    """Those that the gpucompat in `tree` declares, less its extras.
+
+    Markers are dropped, since pip would judge them by the Python that builds and leave out what an older one needs.
+    """
+    (ours,) = importlib.metadata.distributions(name="gpucompat", path=[str(tree)])
+    return [line.partition(";")[0] for line in ours.requires or () if "extra ==" not in line]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, nargs="?", default=Path("gpucompat.pyz"))
@@ -38,19 +48,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "tree")
         pip("install", "--no-deps", "--no-compile", "--target", tree, REPOSITORY)
-        pure = [
-            "--python-version",
-            "3.10",
-            "--implementation",
-            "py",
-            "--abi",
-            "none",
-            "--platform",
-            "any",
-            "--only-binary",
-            ":all:",
-        ]
-        pip("install", "--no-compile", "--target", tree, "--upgrade", *pure, *REQUIREMENTS)
+        pip("install", "--no-compile", "--target", tree, "--upgrade", *PURE_WHEELS, *requirements(tree))
         shutil.rmtree(tree / "bin", ignore_errors=True)
         if compiled := [path.name for path in tree.rglob("*") if path.suffix in (".so", ".pyd", ".dll")]:
             sys.exit(f"these are not pure Python: {', '.join(compiled)}")

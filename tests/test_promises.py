@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -75,3 +76,10 @@ def test_the_python_interface():
     with pytest.raises(gpucompat.InputError, match="no such file"):
         gpucompat.collect(binaries=["no-such-program"])
     assert re.fullmatch(rf"gpucompat {gpucompat.__version__}\n", run("--version").out)
+
+
+def test_doctor_imports_no_slow_library():
+    done = run("doctor", command=[sys.executable, "-X", "importtime", "-m", "gpucompat"])
+    imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
+    assert "gpucompat.render.text" in imported
+    assert not imported & {"typer", "requests", "packaging.markers", "xml.etree.ElementTree"}

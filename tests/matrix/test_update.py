@@ -30,6 +30,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.paths.append(self.path)
         self.send_response(mode if isinstance(mode, int) else 200)
         self.send_header("Content-Length", len(data))
+        if self.server.pause:
+            self.send_header("Retry-After", self.server.pause)
         self.end_headers()
         whole = mode not in ("stall", "cut") or name == update.MANIFEST
         self.wfile.write(data if whole else data[:999])
@@ -51,6 +53,7 @@ def server():
             [],
             threading.Event(),
         )
+        server.pause = None
         server.url, server.handle_error = f"http://127.0.0.1:{server.server_port}/bundle", lambda *_: None
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
@@ -74,6 +77,13 @@ def test_update_retry_and_reset(server, installed):
     assert judge("doctor", "--gpu", "Z2098", **installed).json["summary"]["gpus"] == ["Z2098"]
     assert run("matrix", "update", "--reset", **installed).status == 0
     assert in_use(installed).startswith("shipped")
+
+
+@pytest.mark.parametrize("pause", [pytest.param("86400", id="a day"), pytest.param("soon", id="not a time")])
+def test_a_servers_pause_is_bounded(server, installed, pause):
+    server.modes, server.pause = [429], pause
+    assert run("matrix", "update", "--source", server.url, **installed).status == 0
+    assert len(server.paths) == 3
 
 
 def test_through_a_proxy(server, installed):

@@ -79,6 +79,13 @@ def _windows(chunk: bytes, needles: list[_Needle], taken: dict[str, int]) -> Ite
             at = lower.find(needle.anchor, end, len(lower) - _OVERLAP // 2)
 
 
+def _without_colours(data: bytes) -> bytes:
+    if b"\x1b" not in data:
+        return data
+    # Latin-1 maps bytes to characters and back, one for one.
+    return paste.strip_colours(data.decode("latin-1")).encode("latin-1")
+
+
 def _whole_characters(head: bytes) -> bytes:
     """The head, cut before a space or a control code at a multiple of four bytes, so that no character is split."""
     ends = range((len(head) - 1) // 4 * 4, 0, -4)
@@ -92,8 +99,7 @@ def _as_utf8(stream: BinaryIO, head: bytes, codec: str, name: str) -> Iterator[b
         if (total := total + len(data)) > LARGEST:
             raise InputError(f"{name}: it is larger than the limit of {LARGEST >> 30} GB")
         chunk = decoder.decode(data).encode("utf-8", "replace") if decoder else data
-        if b"\x1b" in chunk:
-            chunk = paste.strip_colours(chunk.decode("latin-1")).encode("latin-1")
+        chunk = _without_colours(chunk)
         yield chunk.replace(b"\xc2\xa0", b" ") if not chunk.isascii() else chunk
         data = stream.read(CHUNK)
 
@@ -130,9 +136,12 @@ def _refuse_binary(head: bytes, name: str) -> None:
 
 
 def _decoded(stream: BinaryIO, head: bytes, name: str, matrices: Matrices) -> str:
+    # Colour codes come off first, because a log that is full of them does not look like text in any code page.
+    plain = _without_colours(head)
     if len(head) <= WHOLE:
-        return encoding.decode(head)
-    return _excerpt(_as_utf8(stream, head, encoding.codec_of(_whole_characters(head)), name), matrices)
+        return encoding.decode(plain)
+    codec = encoding.codec_of(_whole_characters(plain))
+    return _excerpt(_as_utf8(stream, head, codec, name), matrices)
 
 
 def _excerpt(chunks: Iterator[bytes], matrices: Matrices) -> str:
