@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gpucompat.formats.blob import FormatError
 from gpucompat.formats.elf import Elf
 from gpucompat.formats.ldcache import LdCache
+from gpucompat.model import search
 from gpucompat.model.consumer import Copy
 from gpucompat.model.paths import folder_of
-from gpucompat.probes.loader.process import Binaries, File, Loaded, Process
+from gpucompat.probes.loader.process import Binaries, File, Loaded, Preload, Process
 from gpucompat.system.machine import Machine
 
-_TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
+_TOKEN = re.compile(r"\$(?:(?P<bare>ORIGIN|LIB|PLATFORM)\b|\{(?P<braced>ORIGIN|LIB|PLATFORM)\})")
+# The first processor's flags lie within this much of /proc/cpuinfo, which is slow to read whole.
+_FIRST_PROCESSOR = 8192
+_LONGEST_SETTINGS = 65536
 _HASWELL = frozenset(["avx2", "bmi1", "bmi2", "fma", "abm", "movbe", "popcnt"])
+# The sub-folders of glibc-hwcaps in the order of the search, and the processor flags that each calls for.
 _LEVELS = {
     "x86-64-v4": frozenset(["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"]),
     "x86-64-v3": _HASWELL,
@@ -20,15 +26,24 @@ _LEVELS = {
 }
 
 
+class _SearchPath(NamedTuple):
+    entries: str  # as they are written, with their separators
+    origin: str  # what $ORIGIN stands for
+    via: str
+
+
 class GlibcProcess(Process):
     def __init__(self, machine: Machine, binaries: Binaries, architecture: str) -> None:
         super().__init__(machine, binaries, architecture)
         files = machine.files
         triplet = {"ppc64le": "powerpc64le"}.get(architecture, architecture) + "-linux-gnu"
-        multiarch = files.is_dir(f"/lib/{triplet}") or files.is_dir(f"/usr/lib/{triplet}")
-        self._lib = f"lib/{triplet}" if multiarch else "lib64"
-        self._defaults = [f"/{self._lib}", f"/usr/{self._lib}", *(["/lib", "/usr/lib"] if multiarch else [])]
-        self._expanded: dict[tuple[str, str, str], list[Copy]] = {}
+        if files.is_dir(f"/lib/{triplet}") or files.is_dir(f"/usr/lib/{triplet}"):
+            self._lib = f"lib/{triplet}"
+            self._defaults = [f"/lib/{triplet}", f"/usr/lib/{triplet}", "/lib", "/usr/lib"]
+        else:
+            self._lib = "lib64"
+            self._defaults = ["/lib64", "/usr/lib64"]
+        self._expanded: dict[_SearchPath, list[Copy]] = {}
         self.cache_damage = ""
         self._cache: LdCache | None = None
         try:
@@ -41,75 +56,107 @@ class GlibcProcess(Process):
 
     def _read_configuration(self) -> list[str]:
         files = self.machine.files
-        paths = [*files.glob("/etc/ld.so.conf.d", "*.conf"), "/etc/ld.so.conf"]
-        lines = (line.partition("#")[0].strip() for path in paths for line in files.text(path, 1 << 16).splitlines())
-        return [line for line in lines if line.startswith("/")]
+        folders = []
+        for path in [*files.glob("/etc/ld.so.conf.d", "*.conf"), "/etc/ld.so.conf"]:
+            for line in files.text(path, _LONGEST_SETTINGS).splitlines():
+                setting = line.partition("#")[0].strip()
+                if setting.startswith("/"):
+                    folders.append(setting)
+        return folders
 
     def _cpu(self) -> frozenset[str]:
-        return frozenset(self.machine.files.text("/proc/cpuinfo", 8192).split()) if self.machine.live else frozenset()
+        """The words that describe the processor. A root folder or an image may run on any."""
+        if not self.machine.live:
+            return frozenset()
+        return frozenset(self.machine.files.text("/proc/cpuinfo", _FIRST_PROCESSOR).split())
+
+    def _platform(self) -> str:
+        cpu = self._cpu()
+        return "haswell" if "GenuineIntel" in cpu and cpu.issuperset(_HASWELL) else self.architecture
 
     def _expand(self, entry: str, origin: str) -> str:
         def value(match: re.Match[str]) -> str:
-            token = match[1] or match[2]
-            if token == "PLATFORM":
-                return "haswell" if self._cpu() >= _HASWELL | {"GenuineIntel"} else self.architecture
-            return origin if token == "ORIGIN" else self._lib
+            known = {"ORIGIN": origin, "LIB": self._lib}
+            token = match["bare"] or match["braced"]
+            return known[token] if token in known else self._platform()
 
         return self.machine.absolute(_TOKEN.sub(value, entry) if "$" in entry else entry)
 
     def _folders(self, entries: str | None, owner: Loaded | None, via: str) -> list[Copy]:
-        """An empty entry is the current folder."""
+        """The folders of a search path that exist. An empty entry is the current folder."""
         if not entries:
             return []
-        origin = folder_of(owner.how.path) if owner else "/"
-        if (entries, origin, via) not in self._expanded:
-            found = []
-            for entry in dict.fromkeys(re.split("[:;]" if via == "LD_LIBRARY_PATH" else ":", entries)):
-                folder = self._expand(entry, origin)
-                if self.machine.files.is_dir(folder):
-                    found += [Copy(path, via, entry) for path in self._with_hwcaps(self.machine.files.real(folder))]
-            self._expanded[entries, origin, via] = found
-        return self._expanded[entries, origin, via]
+        search_path = _SearchPath(entries, origin=_origin(owner), via=via)
+        if search_path not in self._expanded:
+            self._expanded[search_path] = list(self._existing_folders(search_path))
+        return self._expanded[search_path]
+
+    def _existing_folders(self, search_path: _SearchPath) -> Iterator[Copy]:
+        files = self.machine.files
+        separators = ":" if search_path.via in search.LINKED_IN else "[:;]"
+        for entry in dict.fromkeys(re.split(separators, search_path.entries)):
+            folder = self._expand(entry, search_path.origin)
+            if files.is_dir(folder):
+                for path in self._with_hwcaps(files.real(folder)):
+                    yield Copy(path, via=search_path.via, entry=entry)
 
     def _with_hwcaps(self, folder: str) -> list[str]:
         if not self.in_folder(folder, "glibc-hwcaps"):
             return [folder]
-        return [*(f"{folder}/glibc-hwcaps/{name}" for name, flags in _LEVELS.items() if flags <= self._cpu()), folder]
+        cpu = self._cpu()
+        supported = [level for level, flags in _LEVELS.items() if cpu.issuperset(flags)]
+        return [*(f"{folder}/glibc-hwcaps/{level}" for level in supported), folder]
 
     def _before_cache(self, by: Loaded | None) -> Iterator[Copy]:
         requester = _elf(by)
-        if not (requester and requester.runpath is not None):
+        # A RUNPATH, even an empty one, turns off the RPATH of every file that led here.
+        if requester is None or requester.runpath is None:
             link = by
             while link:
                 yield from self._rpath(link)
                 link = link.parent
             yield from self._rpath(self.main)
-        yield from self._folders(self.machine.environ.get("LD_LIBRARY_PATH"), self.main, "LD_LIBRARY_PATH")
+        yield from self._folders(self.machine.environ.get("LD_LIBRARY_PATH"), self.main, search.LD_LIBRARY_PATH)
         if requester:
-            yield from self._folders(requester.runpath, by, "DT_RUNPATH")
+            yield from self._folders(requester.runpath, by, search.RUNPATH)
 
     def _rpath(self, owner: Loaded | None) -> list[Copy]:
         elf = _elf(owner)
-        return self._folders(elf.rpath, owner, "DT_RPATH") if elf else []
+        return self._folders(elf.rpath, owner, search.RPATH) if elf else []
+
+    def _in_cache(self, name: str) -> list[str]:
+        if self._cache:
+            return self._cache.paths(name)
+        return [f"{folder}/{name}" for folder in self._configured]
+
+    def _of_the_system(self, name: str, by: Loaded | None) -> Iterator[Copy]:
+        """Where the cache and the default folders would have the file."""
+        requester = _elf(by)
+        if requester and requester.skips_default_folders:
+            # `ld -z nodefaultlib` also rules out the cache's entries that lie in those folders.
+            cached = [path for path in self._in_cache(name) if not path.startswith(tuple(self._defaults))]
+            defaults = []
+        else:
+            cached = self._in_cache(name)
+            defaults = self._defaults
+        for path in cached:
+            yield Copy(path, via=search.CACHE, entry=folder_of(path))
+        for folder in defaults:
+            yield Copy(f"{folder}/{name}", via=search.DEFAULT_FOLDER, entry=folder)
 
     def candidates(self, name: str, by: Loaded | None) -> Iterator[Copy]:
         by = by or self.main
         if "/" in name:
-            path = self._expand(name, folder_of(by.how.path) if by else "/")
-            yield from [Copy(path, "its path")] if self.machine.files.stat(path) else []
+            path = self._expand(name, _origin(by))
+            if self.machine.files.stat(path):
+                yield Copy(path, via="its path")
             return
         for folder in self._before_cache(by):
             if found := self.in_folder(folder.path, name):
                 yield folder._replace(path=found)
-        requester = _elf(by)
-        no_defaults = requester is not None and requester.skips_default_folders
-        cached = self._cache.paths(name) if self._cache else [f"{folder}/{name}" for folder in self._configured]
-        for path in cached:
-            if self.machine.files.stat(path) and not (no_defaults and path.startswith(tuple(self._defaults))):
-                yield Copy(path, "ld.so.cache", folder_of(path))
-        for default in [] if no_defaults else self._defaults:
-            if self.machine.files.stat(f"{default}/{name}"):
-                yield Copy(f"{default}/{name}", "a default folder", default)
+        for copy in self._of_the_system(name, by):
+            if self.machine.files.stat(copy.path):
+                yield copy
 
     def search_folders(self) -> Iterator[str]:
         yield from (folder.path for folder in self._before_cache(None))
@@ -118,14 +165,15 @@ class GlibcProcess(Process):
 
     def known_names(self) -> Iterator[str]:
         yield from super().known_names()
-        yield from self._cache.sonames() if self._cache else ()
+        if self._cache:
+            yield from self._cache.sonames()
 
-    def preloads(self) -> list[tuple[str, str]]:
+    def preloads(self) -> list[Preload]:
         sources = {
-            "LD_PRELOAD": self.machine.environ.get("LD_PRELOAD", ""),
-            "/etc/ld.so.preload": self.machine.files.text("/etc/ld.so.preload", 1 << 16),
+            search.LD_PRELOAD: self.machine.environ.get("LD_PRELOAD", ""),
+            "/etc/ld.so.preload": self.machine.files.text("/etc/ld.so.preload", _LONGEST_SETTINGS),
         }
-        return [(name, via) for via, text in sources.items() for name in text.replace(":", " ").split()]
+        return [Preload(name, via) for via, text in sources.items() for name in text.replace(":", " ").split()]
 
     def is_builtin(self, name: str) -> bool:
         return name.startswith(("ld-linux", "ld64.so", "linux-vdso"))
@@ -133,6 +181,11 @@ class GlibcProcess(Process):
     def passes_over(self, file: File) -> bool:
         """A file of another architecture is skipped, but one that is no ELF file at all ends the search."""
         return file.forbidden or (isinstance(file.binary, Elf) and file.binary.machine != self.architecture)
+
+
+def _origin(loaded: Loaded | None) -> str:
+    """$ORIGIN is the folder in which the loader found the file, even if the file there is a link."""
+    return folder_of(loaded.how.path) if loaded else "/"
 
 
 def _elf(loaded: Loaded | None) -> Elf | None:

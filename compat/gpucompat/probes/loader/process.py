@@ -7,18 +7,27 @@ from typing import NamedTuple
 from gpucompat.formats import executable
 from gpucompat.formats.binary import Binary
 from gpucompat.formats.blob import FormatError
-from gpucompat.model.consumer import Copy
+from gpucompat.model import search
+from gpucompat.model.consumer import Copy, Use
 from gpucompat.model.paths import file_name
 from gpucompat.system.machine import Machine
 
-USES = ("required", "optional", "unused")
+# The use that matters most comes first.
+USES: tuple[Use, ...] = ("required", "optional", "unused")
+# A fix may take an entry out of a search path, and must then know whether another step still leads to the same file.
+_LISTED_BY_ENTRY = (*search.VARIABLES, search.RUNPATH)
 
 
 class File(NamedTuple):
     real: str
     binary: Binary | None
     damage: str = ""
-    forbidden: bool = False
+    forbidden: bool = False  # we lack the permission to read it
+
+    @property
+    def loadable(self) -> Binary | None:
+        """Its contents, if the loader would accept them."""
+        return None if self.damage else self.binary
 
 
 class Binaries:
@@ -29,17 +38,18 @@ class Binaries:
         self._parsed: dict[str, File] = {}
 
     def get(self, path: str, keep: bool = True) -> File:
-        """A kept file holds a descriptor open."""
+        """A file that is kept holds a descriptor open until it is released."""
         real = self._files.real(path)
         if real in self._parsed:
             return self._parsed[real]
         try:
             binary = executable.parse(self._files.open(real))
-            file = File(real, binary, binary.damage)
+            file = File(real, binary, damage=binary.damage)
         except FormatError as error:
-            file = File(real, None, str(error))
+            file = File(real, binary=None, damage=str(error))
         except OSError as error:
-            file = File(real, None, error.strerror or "it can't be read", error.errno == errno.EACCES)
+            damage = error.strerror or "it can't be read"
+            file = File(real, binary=None, damage=damage, forbidden=error.errno == errno.EACCES)
         if keep:
             self._parsed[real] = file
         return file
@@ -60,12 +70,19 @@ class Need(NamedTuple):
     name: str
     by: Loaded | None
     loaded: Loaded | None
-    use: str = "required"
+    use: Use = "required"
+
+
+class Preload(NamedTuple):
+    name: str
+    via: str  # the setting that names it
 
 
 class Process:
     def __init__(self, machine: Machine, binaries: Binaries, architecture: str) -> None:
-        self.machine, self.binaries, self.architecture = machine, binaries, architecture
+        self.machine = machine
+        self.binaries = binaries
+        self.architecture = architecture
         self.main: Loaded | None = None
         self.searches_path = False  # on Windows: as Python before 3.8 does for the imports of an extension
         self.loaded: dict[str, Loaded] = {}  # by real path, in load order
@@ -94,27 +111,38 @@ class Process:
         raise NotImplementedError
 
     def passes_over(self, file: File) -> bool:
+        """Whether the search goes on as if this file were not there."""
         raise NotImplementedError
 
     def add_folder(self, folder: str) -> None:
         """os.add_dll_directory, where there is such a thing."""
 
     def fork(self) -> "Process":
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        twin.loaded, twin.needs, twin._by_name = dict(self.loaded), dict(self.needs), dict(self._by_name)
-        return twin
+        """A process that has loaded the same so far. The two share only what was read from the disk."""
+        child = object.__new__(type(self))
+        child.__dict__.update(self.__dict__)
+        child.loaded = dict(self.loaded)
+        child.needs = dict(self.needs)
+        child._by_name = dict(self._by_name)
+        return child
 
-    def in_folder(self, folder: str, name: str) -> str | None:
+    def _listing(self, folder: str) -> dict[str, str] | None:
+        """The folder's names by their keys, or None for a folder that may be searched but not listed."""
         if folder not in self._listings:
             names = self.machine.files.names(folder)
-            # A folder can be searchable and not listable.
-            unlisted = not names and self.machine.files.is_dir(folder)
-            self._listings[folder] = None if unlisted else {self.key(entry): entry for entry in names}
-        listing = self._listings[folder]
+            if not names and self.machine.files.is_dir(folder):
+                self._listings[folder] = None
+            else:
+                self._listings[folder] = {self.key(name): name for name in names}
+        return self._listings[folder]
+
+    def in_folder(self, folder: str, name: str) -> str | None:
+        listing = self._listing(folder)
         entry = name if listing is None else listing.get(self.key(name))
+        if not entry:
+            return None
         path = f"{folder.rstrip('/')}/{entry}"
-        return path if entry and self.machine.files.stat(path) else None
+        return path if self.machine.files.stat(path) else None
 
     def matches(self, name: str, by: Loaded | None) -> Iterator[tuple[Copy, File]]:
         for copy in self.candidates(name, by):
@@ -123,82 +151,103 @@ class Process:
                 yield copy, file
 
     def holder(self, name: str) -> Loaded | None:
+        """The loaded file that answers to this name."""
         return self._by_name.get(self.key(name))
 
     def copies(self, need: Need) -> tuple[Copy, ...]:
         """The winner, then each copy that it hides, by real path."""
         found = [(need.loaded.how, need.loaded.file)] if need.loaded else []
-        copies: dict[tuple[str, str, str], Copy] = {}
-        for copy, file in [*found, *self.matches(need.name, need.by)]:
-            # A file that a variable reaches is listed again if it can be reached without the variable.
-            key = (file.real, copy.via, copy.entry) if copy.via.isupper() and "RPATH" not in copy.via else None
-            copies.setdefault(key or (file.real, "", ""), copy._replace(path=file.real))
+        found += self.matches(need.name, need.by)
+        copies: dict[Copy, Copy] = {}
+        for copy, file in found:
+            real = copy._replace(path=file.real)
+            identity = real if copy.via in _LISTED_BY_ENTRY else Copy(file.real)
+            copies.setdefault(identity, real)
         return tuple(copies.values())
 
     def _admit(self, loaded: Loaded, waiting: list[Loaded]) -> Loaded:
+        """A file is loaded once, however many names lead to it. `waiting` holds the files whose needs come next."""
         if loaded.file.real not in self.loaded:
             self.loaded[loaded.file.real] = loaded
-            binary = loaded.file.binary
             self._by_name.setdefault(self.key(self.own_name(loaded)), loaded)
-            if binary and not loaded.file.damage:
+            if loaded.file.loadable:
                 waiting.append(loaded)
         return self.loaded[loaded.file.real]
 
     def own_name(self, loaded: Loaded) -> str:
         """The name under which a loaded file answers later needs."""
-        binary = loaded.file.binary
-        return binary.soname if binary and not binary.damage else file_name(loaded.how.path)
+        binary = loaded.file.loadable
+        return binary.soname if binary else file_name(loaded.how.path)
 
-    def _resolve(self, name: str, by: Loaded | None, listed: bool, use: str, waiting: list[Loaded]) -> Need:
-        key = self.key(name)
-        loaded = self._by_name.get(key)
-        if loaded is None:
-            for copy, file in self.matches(name, by):
-                found = Loaded(copy, file, by if listed else None, bool(by and (by.native or not listed)))
-                loaded = self._by_name[key] = self._admit(found, waiting)
-                break
-        need, earlier = Need(name, by, loaded, use), self.needs.get(key)
-        # A need that failed stays failed, even if another file finds the library later.
-        if (earlier is None or USES.index(use) < USES.index(earlier.use)) and (loaded or not self.is_builtin(name)):
-            self.needs[key] = need
-            if loaded and not loaded.file.damage and loaded not in waiting:
-                # It was only preloaded so far. What it needs now matters as much as it does.
-                waiting.append(loaded)
+    def _search(self, name: str, by: Loaded | None, waiting: list[Loaded], *, listed: bool) -> Loaded | None:
+        match = next(self.matches(name, by), None)
+        if match is None:
+            return None
+        copy, file = match
+        if listed and by:
+            found = Loaded(copy, file, parent=by, native=by.native)
+        else:
+            # A file that asks for a library at run time does so from native code.
+            found = Loaded(copy, file, native=by is not None)
+        loaded = self._admit(found, waiting)
+        self._by_name[self.key(name)] = loaded
+        return loaded
+
+    def _resolve(self, name: str, by: Loaded | None, waiting: list[Loaded], *, listed: bool, use: Use) -> Need:
+        """`listed` says that `by` has the name in its headers, and does not ask for it at run time."""
+        loaded = self.holder(name) or self._search(name, by, waiting, listed=listed)
+        need = Need(name, by=by, loaded=loaded, use=use)
+        if loaded is None and self.is_builtin(name):
+            return need
+        # The first need of a name stands until one that matters more follows. So a need that failed stays failed,
+        # even if another file finds the library later.
+        earlier = self.needs.get(self.key(name))
+        if earlier and USES.index(earlier.use) <= USES.index(use):
+            return need
+        self.needs[self.key(name)] = need
+        # A library that was only preloaded is gone through again, because its needs matter as much as it does.
+        if loaded and loaded.file.loadable and loaded not in waiting:
+            waiting.append(loaded)
         return need
 
-    def _load_needs(self, waiting: list[Loaded], use: str) -> None:
-        """Breadth first."""
+    def _load_needs(self, waiting: list[Loaded], use: Use) -> None:
+        """The loader goes breadth first, so `waiting` grows while we go through it."""
         for loaded in waiting:
-            for name in loaded.file.binary.needed if loaded.file.binary else ():
-                self._resolve(name, loaded, True, use, waiting)
+            assert loaded.file.binary
+            for name in loaded.file.binary.needed:
+                self._resolve(name, loaded, waiting, listed=True, use=use)
 
-    def preloads(self) -> list[tuple[str, str]]:
-        """Files that the loader forces into every program, and the setting that names each."""
+    def preloads(self) -> list[Preload]:
+        """Files that the loader forces into every program."""
         return []
 
     def start(self, program: str | None) -> None:
         waiting: list[Loaded] = []
         if program:
             file = self.binaries.get(program)
-            self.main = self._admit(Loaded(Copy(file.real, "the program"), file, None, True), waiting)
-        for name, via in self.preloads():
-            for copy, file in self.matches(name, self.main):
-                if not file.damage:
-                    self._admit(Loaded(Copy(copy.path, via, name), file, self.main), waiting)
-                break
+            self.main = self._admit(Loaded(Copy(file.real, via="the program"), file, native=True), waiting)
+        for preload in self.preloads():
+            match = next(self.matches(preload.name, self.main), None)
+            if match is None:
+                continue
+            copy, file = match
+            # The loader only warns of a preload that it can't use, and tries no other copy.
+            if file.loadable:
+                how = Copy(copy.path, via=preload.via, entry=preload.name)
+                self._admit(Loaded(how, file, parent=self.main), waiting)
         self._load_needs(waiting, "required")
 
-    def open(self, path: str, via: str, native: bool = False, use: str = "required") -> Loaded:
+    def open(self, path: str, via: str, native: bool = False, use: Use = "required") -> Loaded:
         """dlopen with a path."""
         waiting: list[Loaded] = []
-        loaded = self._admit(Loaded(Copy(path, via), self.binaries.get(path), None, native), waiting)
+        loaded = self._admit(Loaded(Copy(path, via), self.binaries.get(path), native=native), waiting)
         self._load_needs(waiting, use)
         return loaded
 
-    def request(self, name: str, by: Loaded | None, use: str = "required") -> Need:
+    def request(self, name: str, by: Loaded | None, use: Use = "required") -> Need:
         """dlopen with a bare name."""
         waiting: list[Loaded] = []
-        need = self._resolve(name, by, False, use, waiting)
+        need = self._resolve(name, by, waiting, listed=False, use=use)
         self._load_needs(waiting, use)
         return need
 

@@ -6,7 +6,8 @@ https://docs.python.org/3/whatsnew/3.8.html#bpo-36085-whatsnew
 
 from collections.abc import Iterator
 
-from gpucompat.model.consumer import Copy
+from gpucompat.model import search
+from gpucompat.model.consumer import Copy, Use
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.probes.loader.process import Binaries, File, Loaded, Process
 from gpucompat.system.machine import Machine
@@ -35,25 +36,31 @@ class WindowsProcess(Process):
             opened = opened.parent
         # Python opens an extension with LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS.
         if opened and opened is not self.main:
-            yield Copy(folder_of(opened.how.path), "the folder of the file that is opened")
+            yield Copy(folder_of(opened.how.path), via="the folder of the file that is opened")
         if self.main:
-            yield Copy(folder_of(self.main.how.path), "the program's folder")
-        yield from (Copy(folder, "os.add_dll_directory", folder) for folder in self._added)
+            yield Copy(folder_of(self.main.how.path), via="the program's folder")
+        for folder in self._added:
+            yield Copy(folder, via="os.add_dll_directory", entry=folder)
         if not self.machine.windows:
             return
         windows = self.machine.environ.get("SYSTEMROOT", "C:\\Windows")
-        yield Copy(f"{windows}\\{'SysWOW64' if self.architecture == 'i386' else 'System32'}", "the system folder")
+        system = {"i386": "SysWOW64"}.get(self.architecture, "System32")
+        yield Copy(f"{windows}\\{system}", via=search.SYSTEM_FOLDER)
+        # Only the standard search goes on from here, and Python does not use it for the imports of an extension.
         if by is None or by.native or self.searches_path:
-            yield from (Copy(folder, "the Windows folder") for folder in (f"{windows}\\System", windows))
-            yield Copy(self.machine.cwd, "the current folder")
+            yield Copy(f"{windows}\\System", via="the Windows folder")
+            yield Copy(windows, via="the Windows folder")
+            yield Copy(self.machine.cwd, via="the current folder")
             for entry in filter(None, self.machine.entries("PATH")):
-                yield Copy(self.machine.absolute(entry.strip('"')), "PATH", entry)
+                yield Copy(self.machine.absolute(entry.strip('"')), via=search.PATH, entry=entry)
 
     def candidates(self, name: str, by: Loaded | None) -> Iterator[Copy]:
-        if not name.lower().startswith(_BUILTIN):
-            for folder in self._folders(by):
-                if (path := self.in_folder(folder.path, name)) and self.machine.files.is_file(path):
-                    yield folder._replace(path=path)
+        if self.is_builtin(name):
+            return
+        for folder in self._folders(by):
+            path = self.in_folder(folder.path, name)
+            if path and self.machine.files.is_file(path):
+                yield folder._replace(path=path)
 
     def search_folders(self) -> Iterator[str]:
         return (folder.path for folder in self._folders(None))
@@ -76,12 +83,15 @@ class WindowsProcess(Process):
                 yield copy, file
         yield from wrong
 
-    def _load_needs(self, waiting: list[Loaded], use: str) -> None:
-        """What Windows' own DLLs import is Windows' affair, and there are hundreds."""
+    def _load_needs(self, waiting: list[Loaded], use: Use) -> None:
         for loaded in waiting:
-            if loaded.file.binary and loaded.how.via != "the system folder":
-                for name in loaded.file.binary.needed:
-                    self._resolve(name, loaded, True, use, waiting)
-                for name in getattr(loaded.file.binary, "delayed", ()):
-                    if not self.holder(name) and next(self.matches(name, loaded), None):
-                        self._resolve(name, loaded, True, "optional", waiting)
+            # Windows' own DLLs import hundreds of others, which an installation of CUDA can't break.
+            if loaded.how.via == search.SYSTEM_FOLDER:
+                continue
+            assert loaded.file.binary
+            for name in loaded.file.binary.needed:
+                self._resolve(name, loaded, waiting, listed=True, use=use)
+            # A delayed import is loaded at its first call, which may never come, so its absence is no fault.
+            for name in getattr(loaded.file.binary, "delayed", ()):
+                if not self.holder(name) and next(self.matches(name, loaded), None):
+                    self._resolve(name, loaded, waiting, listed=True, use="optional")

@@ -33,7 +33,20 @@ def parts(tmp_path_factory):
     return folder
 
 
-def layout(rng, top, parts):
+def linked(path, needs, search_path, parts):
+    command = ["ld", "-shared", "-soname", path.name, "-o", path, parts / "empty.o", *needs, *search_path]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def written(path, needs, search_path, parts):
+    """The same library as `linked` makes, in far less time."""
+    options = {}
+    if search_path:
+        options["rpath" if search_path[0] == "--disable-new-dtags" else "runpath"] = search_path[-1]
+    trees.write(path, native.bare_elf(path.name, [need.name for need in needs], **options))
+
+
+def layout(rng, top, parts, make_library):
     folders = [top / name for name in ("d0", "d1", "d2", "d1/sub", "cwd", "lib/x86_64-linux-gnu", "lib64")]
     for folder in folders:
         folder.mkdir(parents=True)
@@ -66,18 +79,7 @@ def layout(rng, top, parts):
             elif kind < 0.12:
                 trees.write(folder / name, "not a library, though long enough to be read as one " * 9)
             else:
-                command = [
-                    "ld",
-                    "-shared",
-                    "-soname",
-                    name,
-                    "-o",
-                    folder / name,
-                    parts / "empty.o",
-                    *needs,
-                    *search_path(),
-                ]
-                subprocess.run(command, check=True, capture_output=True)
+                make_library(folder / name, needs, search_path(), parts)
                 if kind > 0.9:
                     moved = shutil.move(folder / name, rng.choice(folders) / f"{name}.{folder.name}")
                     trees.link(folder / name, moved)
@@ -89,9 +91,9 @@ def layout(rng, top, parts):
     return environ, rng.sample([*NAMES, f"{top}/d1/{NAMES[0]}"], rng.randint(0, 2))
 
 
-def agrees(seed, top, parts):
+def agrees(seed, top, parts, make_library):
     """Returns whether the program started."""
-    environ, opened = layout(random.Random(seed), top, parts)
+    environ, opened = layout(random.Random(seed), top, parts, make_library)
     real = subprocess.run([top / "d0/main", *opened], env=environ, cwd=top / "cwd", capture_output=True, text=True)
     machine = this_machine(5)._replace(environ=environ, cwd=str(top / "cwd"))
     process = Context(machine, MATRICES).process(str(top / "d0/main"))
@@ -105,9 +107,9 @@ def agrees(seed, top, parts):
 
 
 def test_three_dozen_layouts(tmp_path, parts):
-    assert 12 < sum(agrees(seed, tmp_path / str(seed), parts) for seed in range(36)) < 36
+    assert 12 < sum(agrees(seed, tmp_path / str(seed), parts, written) for seed in range(36)) < 36
 
 
 @pytest.mark.real
 def test_five_hundred_layouts(tmp_path, parts):
-    assert sum(agrees(seed, tmp_path / str(seed), parts) for seed in range(1000, 1500)) > 200
+    assert sum(agrees(seed, tmp_path / str(seed), parts, linked) for seed in range(1000, 1500)) > 200
