@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from gpucompat.matrix.matrices import Matrices
@@ -13,7 +14,7 @@ from gpucompat.model.host import Driver, Host, Toolkit
 from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.probes.context import Context
-from gpucompat.probes.host import operating_system
+from gpucompat.probes.host import hiding, operating_system
 from gpucompat.probes.host.driver import DriverProbe
 from gpucompat.probes.native import installed, programs
 from gpucompat.probes.native.loads import Recorder
@@ -90,9 +91,11 @@ def _machine(where: Where, progress: Progress) -> Machine:
         from gpucompat.system.image import open_image
 
         machine = open_image(where.image, where.platform, progress)
+    elif where.root is not None:
+        machine = root_folder(where.root)
     else:
-        machine = this_machine(where.timeout) if where.root is None else root_folder(where.root)
-    return machine._replace(environ={**machine.environ, **where.env})
+        machine = this_machine(where.timeout)
+    return hiding.apply(machine._replace(environ={**machine.environ, **where.env}))
 
 
 def collect(where: Where, matrices: Matrices, progress: Progress) -> Snapshot:
@@ -157,11 +160,26 @@ def _consumers(recorder: Recorder, paths: list[str], guard: _Guard) -> list[Cons
             found += guard(name, lambda: consumers.framework(recorder, environment, name), [])  # noqa: B023
         if not any(consumer.uses_cuda() for consumer in found):
             found += guard("wheel", lambda: installed.wheels(recorder, environment), [])
-    named = [guard("binary", lambda: programs.observe(recorder, path, found), None) for path in paths]  # noqa: B023
-    names = [consumer.name for consumer in [*found, *filter(None, named)]]
-    found = [one._replace(name=one.path) if names.count(one.name) > 1 else one for one in named if one] + found
+    return _named_programs(recorder, paths, found, guard) + found + _toolkits_in_use(recorder, guard)
+
+
+def _named_programs(recorder: Recorder, paths: list[str], found: list[Consumer], guard: _Guard) -> list[Consumer]:
+    """The files that --binary names. `found` holds the consumers in the Python environment."""
+    named = []
+    for path in paths:
+        if program := guard("binary", partial(programs.observe, recorder, path, found), None):
+            named.append(program)
+    # A finding names its consumer, so one whose name is not unique goes by its path.
+    names = [consumer.name for consumer in found + named]
+    return [one._replace(name=one.path) if names.count(one.name) > 1 else one for one in named]
+
+
+def _toolkits_in_use(recorder: Recorder, guard: _Guard) -> list[Consumer]:
+    """The active toolkit, and then the one in CUDA_HOME if that is another."""
+    found = []
     for toolkit in sorted(recorder.toolkits, key=lambda toolkit: not toolkit.active):
         if toolkit.active or "CUDA_HOME" in toolkit.found_by:
             name = "CUDA toolkit" if toolkit.active else "CUDA_HOME toolkit"
-            found += filter(None, [guard("toolkit", lambda: installed.toolkit(recorder, toolkit, name), None)])  # noqa: B023
+            if consumer := guard("toolkit", partial(installed.toolkit, recorder, toolkit, name), None):
+                found.append(consumer)
     return found

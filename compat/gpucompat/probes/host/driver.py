@@ -5,20 +5,22 @@ from typing import Any
 
 from gpucompat.model.consumer import Copy
 from gpucompat.model.facts import Absent, Fact, Known, Unknown, first_known
-from gpucompat.model.host import Answer, Driver, DriverFile, Gpu, Host
+from gpucompat.model.host import Answer, Driver, DriverFile, DriverFileKind, Gpu, Host
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.host import driver_files, gpus
 from gpucompat.system.process import Job, Outcome, start_script
 
 STUB_LIBRARY = 34
+_NOWHERE = Absent("the loader's search path")
 
 
 class DriverProbe:
     """Starts its children when it is made, so that they run beside the other probes."""
 
     def __init__(self, context: Context) -> None:
-        self._context, machine = context, context.machine
+        self._context = context
+        machine = context.machine
         self._copies: dict[str, tuple[DriverFile, ...]] = {}
         self._jobs: dict[str, Job | Outcome] = {}
         if machine.os == "macos":
@@ -40,51 +42,70 @@ class DriverProbe:
             fact = Absent("there is no such library") if self._context.machine.live else Unknown("nothing was run")
             return fact, Outcome("skipped", "")
         outcome = job if isinstance(job, Outcome) else job.wait()
-        facts, origin = outcome.merged(), "cuInit" if script == "libcuda" else "nvmlInit"
-        if outcome.ending in ("hung", "crashed"):
-            return Known(Answer(outcome.ending, 0, outcome.detail), origin), outcome
+        return self._answer(script, outcome), outcome
+
+    def _answer(self, script: str, outcome: Outcome) -> Fact[Answer]:
+        facts = outcome.merged()
+        origin = "cuInit" if script == "libcuda" else "nvmlInit"
+        if outcome.ending == "hung":
+            return Known(Answer("hung", detail=outcome.detail), origin)
+        if outcome.ending == "crashed":
+            return Known(Answer("crashed", detail=outcome.detail), origin)
         if "init" in facts:
-            return Known(Answer("returned", facts["init"]), origin), outcome
+            return Known(Answer("returned", code=facts["init"]), origin)
         if outcome.ending == "damaged" or ("unloadable" in facts and self._copies[script]):
-            return Known(Answer("unloadable", 0, facts.get("unloadable", outcome.detail)), origin), outcome
+            return Known(Answer("unloadable", detail=facts.get("unloadable", outcome.detail)), origin)
         if "unloadable" in facts:
-            return Absent("there is no such library"), outcome
+            return Absent("there is no such library")
         if "path" in facts and outcome.ending == "exited":
-            return Known(Answer("crashed", 0, f"it ended the process with {outcome.detail}"), origin), outcome
+            return Known(Answer("crashed", detail=f"it ended the process with {outcome.detail}"), origin)
         why = facts.get("cannot") or f"our probe ended with {outcome.detail}"
         self._context.unread[f"the driver's answer to {origin}"] = why
-        return Unknown(why), outcome
+        return Unknown(why)
+
+    def _libcuda_copies(self, cuda: dict[str, Any]) -> tuple[DriverFile, ...]:
+        """The copies on disk, corrected by what the child has seen of the one that it loaded."""
+        copies = self._copies["libcuda"]
+        if not copies and "path" in cuda:
+            copies = (driver_files.describe(self._context, Copy(cuda["path"], via="the loader")),)
+        if not copies or "init" not in cuda:
+            return copies
+        return (copies[0]._replace(kind=_kind_by_answer(copies[0].kind, cuda["init"])), *copies[1:])
+
+    def _nvml_copies(self, nvml: dict[str, Any]) -> tuple[DriverFile, ...]:
+        copies = self._copies["nvml"]
+        if not copies or copies[0].version.get() or not isinstance(nvml.get("version"), str):
+            return copies
+        # 12.535.261.03 is the NVML of driver 535.261.03.
+        own = _dotted(nvml["version"].partition(".")[2], "nvmlSystemGetNVMLVersion")
+        return (copies[0]._replace(version=own), *copies[1:])
+
+    def _version(self, nvml: dict[str, Any], module: Fact[Version], libcuda: tuple[DriverFile, ...]) -> Fact[Version]:
+        version = first_known(_dotted(nvml.get("driver"), "NVML"), module)
+        # A root folder or an image runs with its host's driver, whichever files it holds itself.
+        if isinstance(version, Known) or not self._context.machine.live:
+            return version
+        if not libcuda:
+            return _NOWHERE
+        if libcuda[0].kind in ("driver", "compat"):
+            return first_known(version, libcuda[0].version)
+        return version
 
     def finish(self, host: Host) -> tuple[Driver, Fact[tuple[Gpu, ...]]]:
         context = self._context
         if context.machine.os == "macos":
             return Driver(), Absent("macOS")
-        (cuda_init, cuda_run), (nvml_init, nvml_run) = self._wait("libcuda"), self._wait("nvml")
+        cuda_init, cuda_run = self._wait("libcuda")
+        nvml_init, nvml_run = self._wait("nvml")
         cuda, nvml = cuda_run.merged(), nvml_run.merged()
-        libcuda, nvml_copies = self._copies["libcuda"], self._copies["nvml"]
-        if not libcuda and "path" in cuda:
-            libcuda = (driver_files.describe(context, Copy(cuda["path"], "the loader")),)
-        if libcuda and "init" in cuda:
-            # What it answers outranks what it looks like.
-            kind = libcuda[0].kind
-            kind = (
-                "stub" if cuda["init"] == STUB_LIBRARY else "driver" if kind == "stub" and cuda["init"] >= 0 else kind
-            )
-            libcuda = (libcuda[0]._replace(kind=kind), *libcuda[1:])
-        if nvml_copies and isinstance(nvml.get("version"), str) and not nvml_copies[0].version.get():
-            # 12.535.261.03 is the NVML of driver 535.261.03.
-            own = _dotted(nvml["version"].partition(".")[2], "nvmlSystemGetNVMLVersion")
-            nvml_copies = (nvml_copies[0]._replace(version=own), *nvml_copies[1:])
+        libcuda = self._libcuda_copies(cuda)
         module = self._module(host)
-        on_disk = [copy.version for copy in libcuda[:1] if copy.kind in ("driver", "compat") and context.machine.live]
-        version = first_known(_dotted(nvml.get("driver"), "NVML"), module, *on_disk)
-        nowhere = Absent("the loader's search path")
         driver = Driver(
-            version=version if libcuda or isinstance(version, Known) or not context.machine.live else nowhere,
+            version=self._version(nvml, module, libcuda),
             module=module,
             ceiling=first_known(_ceiling(cuda, "cuDriverGetVersion"), _ceiling(nvml, "NVML")),
-            libcuda=Known(libcuda, "the loader's search") if libcuda else nowhere,
-            nvml=Known(nvml_copies, "the loader's search") if nvml_copies else nowhere,
+            libcuda=_as_fact(libcuda),
+            nvml=_as_fact(self._nvml_copies(nvml)),
             cuda_init=cuda_init,
             nvml_init=nvml_init,
             cuda_devices=Known(cuda["count"], "libcuda") if "count" in cuda else Unknown("CUDA did not start"),
@@ -100,6 +121,20 @@ class DriverProbe:
             if found := re.search(r"(?<![0-9.])[0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?\b", text):
                 return Known(Version(found[0]), path)
         return Absent("/proc/driver/nvidia") if self._context.machine.live else Unknown("it belongs to the host")
+
+
+def _kind_by_answer(on_disk: DriverFileKind, status: int) -> DriverFileKind:
+    """What cuInit returns outranks what the file looks like."""
+    if status == STUB_LIBRARY:
+        return "stub"
+    # Before CUDA 11.1 the stubs returned -1, so a negative status does not clear a file.
+    if on_disk == "stub" and status >= 0:
+        return "driver"
+    return on_disk
+
+
+def _as_fact(copies: tuple[DriverFile, ...]) -> Fact[tuple[DriverFile, ...]]:
+    return Known(copies, "the loader's search") if copies else _NOWHERE
 
 
 def _dotted(text: object, origin: str) -> Fact[Version]:

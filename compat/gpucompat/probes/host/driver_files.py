@@ -6,7 +6,7 @@ import re
 from gpucompat.formats.binary import Binary
 from gpucompat.model.consumer import Copy
 from gpucompat.model.facts import Fact, Known, Unknown
-from gpucompat.model.host import DriverFile
+from gpucompat.model.host import DriverFile, DriverFileKind
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
@@ -25,7 +25,7 @@ def _is_stub(binary: Binary) -> bool:
     body = binary.body("cuInit", 64)
     if body is not None:
         return len(body) <= 16 and any(code in body for code in _STUB_RETURNS)
-    # Every real libcuda has this phrase too, which is why it only tells for NVML.
+    # A file without cuInit is NVML. The phrase would not do for libcuda, as every real one holds it too.
     return binary.text_after(b"is a stub library") is not None
 
 
@@ -36,7 +36,7 @@ def _accepted_branches(binary: Binary) -> tuple[int, ...]:
 
 
 def _version(binary: Binary | None, path: str) -> Fact[Version]:
-    # The file itself holds the version strings of many other drivers.
+    # The contents can't tell, because they hold the version strings of many other drivers.
     if named := re.search(r"\.so\.([0-9]{3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?)$", path):
         return Known(Version(named[1]), "the file's name")
     with contextlib.suppress(ValueError):
@@ -50,22 +50,27 @@ def _version(binary: Binary | None, path: str) -> Fact[Version]:
 
 def describe(context: Context, copy: Copy) -> DriverFile:
     file = context.binaries.get(copy.path)
-    kind, branches = "wsl" if file.real.startswith("/usr/lib/wsl/") else "driver", ()
+    kind: DriverFileKind = "wsl" if file.real.startswith("/usr/lib/wsl/") else "driver"
+    branches: tuple[int, ...] = ()
     with contextlib.suppress(ValueError):
-        if file.binary and not file.damage:
+        if binary := file.loadable:
             # cuda-compat's library is the driver's own, so only its place tells the two apart.
             if re.search(r"(?:/|^)(?:cuda-)?compat(?:/lib(?:\.real)?)?$", folder_of(file.real)):
-                kind, branches = "compat", _accepted_branches(file.binary)  # type: ignore[assignment]
-            elif _is_stub(file.binary):
+                branches = _accepted_branches(binary)
+                kind = "compat"
+            elif _is_stub(binary):
                 kind = "stub"
-    return DriverFile(file.real, kind, _version(file.binary, file.real), copy.via, copy.entry, branches)
+    version = _version(file.binary, file.real)
+    return DriverFile(path=file.real, kind=kind, version=version, via=copy.via, entry=copy.entry, branches=branches)
 
 
 def copies(context: Context, process: Process, name: str) -> tuple[DriverFile, ...]:
-    found = list(process.copies(Need(name, None, process.holder(name))))
+    found = list(process.copies(Need(name, by=None, loaded=process.holder(name))))
     if name == NVML["windows"]:
+        # Older drivers keep NVML in a folder that Windows does not search.
         older = f"{context.machine.environ.get('PROGRAMFILES', '')}\\NVIDIA Corporation\\NVSMI\\{name}"
-        found += [Copy(older, "NVIDIA's folder")] if context.files.is_file(older) else []
+        if context.files.is_file(older):
+            found.append(Copy(older, via="NVIDIA's folder"))
     return tuple(describe(context, copy) for copy in found)
 
 
@@ -74,8 +79,10 @@ def compat_packages(context: Context) -> tuple[DriverFile, ...]:
     paths = [path for pattern in patterns for path in context.files.glob("/usr/local", f"cuda*/{pattern}")]
     if prefix := context.machine.environ.get("CONDA_PREFIX"):
         paths += context.files.glob(prefix, "cuda-compat/libcuda.so.*.*")
+    # NVIDIA's container runtime can put this one folder on the loader's path by itself.
     hooked = context.files.real("/usr/local/cuda/compat")
-    reals = dict.fromkeys(map(context.files.real, paths))
-    return tuple(
-        describe(context, Copy(path, "NVIDIA's container runtime" * (folder_of(path) == hooked))) for path in reals
-    )
+    found = []
+    for path in dict.fromkeys(map(context.files.real, paths)):
+        via = "NVIDIA's container runtime" if folder_of(path) == hooked else ""
+        found.append(describe(context, Copy(path, via)))
+    return tuple(found)

@@ -6,32 +6,42 @@ from typing import Any, TypeVar
 
 from gpucompat.matrix import gpu_names
 from gpucompat.model.facts import Absent, Fact, Known, Unknown, first_known
-from gpucompat.model.host import Gpu, Host
+from gpucompat.model.host import ComputeMode, DriverModel, Fabric, Gpu, Host, Remap, Throttle
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.system.process import Outcome
 
 T = TypeVar("T")
-NOT_SUPPORTED, FUNCTION_NOT_FOUND, GPU_IS_LOST = 3, 13, 15
-COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
-DRIVER_MODELS = {0: "WDDM", 1: "TCC", 2: "MCDM"}
-FABRIC_STATES = {1: "not-started", 2: "in-progress", 3: "ready"}
-THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "overheating", 0x80: "power brake"}
+# These numbers are those of nvml.h.
+NOT_SUPPORTED = 3
+FUNCTION_NOT_FOUND = 13
+GPU_IS_LOST = 15
+COMPUTE_MODES: dict[int, ComputeMode] = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
+DRIVER_MODELS: dict[int, DriverModel] = {0: "WDDM", 1: "TCC", 2: "MCDM"}
+FABRIC_STATES: dict[int, Fabric] = {1: "not-started", 2: "in-progress", 3: "ready"}
+THROTTLES: dict[int, Throttle] = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x20: "heat",
+    0x40: "overheating",
+    0x80: "power brake",
+}
 
 
 def observe(context: Context, host: Host, nvml: Outcome, libcuda: Outcome) -> Fact[tuple[Gpu, ...]]:
     from_nvml = [_from_nvml(record["gpu"]) for record in nvml.records() if "gpu" in record]
     from_cuda = [_from_libcuda(record["gpu"], context) for record in libcuda.records() if "gpu" in record]
     if from_nvml and len(from_nvml) >= len(from_cuda):
-        return Known(
-            tuple(_completed(gpu, i, from_nvml, from_cuda, context) for i, gpu in enumerate(from_nvml)), "NVML"
-        )
+        return Known(tuple(_with_capability(gpu, context) for gpu in _merged(from_nvml, from_cuda)), "NVML")
     if from_cuda:
         return Known(tuple(from_cuda), "libcuda")
     if board := host.board.get():
         model = next((row for row in context.matrices.gpus if row.soc and row.soc in board), None)
-        gpu = Gpu(host.board, Known(model.capability, "the device tree")) if model else None
-        return Known((gpu or gpu_names.gpu_named(board, "the device tree", context.matrices),), "the device tree")
+        if model:
+            gpu = Gpu(name=host.board, capability=Known(model.capability, "the device tree"))
+        else:
+            gpu = gpu_names.gpu_named(board, "the device tree", context.matrices)
+        return Known((gpu,), "the device tree")
     found = []
     for path in context.files.glob("/proc/driver/nvidia/gpus", "*/information"):
         if model_line := re.search(r"^Model:\s+(.+)", context.files.text(path, 4096), re.M):
@@ -47,34 +57,73 @@ def observe(context: Context, host: Host, nvml: Outcome, libcuda: Outcome) -> Fa
 def _from_nvml(answers: dict[str, Any]) -> Gpu:
     def fact(key: str, read: Callable[[Any], T | None]) -> Fact[T]:
         answer = answers.get(key, {"error": FUNCTION_NOT_FOUND})
-        if not isinstance(answer, dict):
-            value = None if answer is None else read(answer)
-            return Absent("NVML") if value is None else Known(value, "NVML")
-        if answer["error"] == NOT_SUPPORTED:
-            return Absent("NVML: not supported")
-        return Unknown(
-            "this NVML lacks the call" if answer["error"] == FUNCTION_NOT_FOUND else f"NVML error {answer['error']}"
-        )
+        if isinstance(answer, dict):
+            return _refusal(answer["error"])
+        value = None if answer is None else read(answer)
+        return Absent("NVML") if value is None else Known(value, "NVML")
 
     return Gpu(
-        name=fact("name", lambda name: str(name) or None),
+        name=fact("name", _name),
         capability=fact("capability", _capability),
-        memory_mib=fact("memory", lambda pair: pair[0] >> 20),
-        free_mib=fact("memory", lambda pair: pair[1] >> 20),
+        memory_mib=fact("memory", _total_mib),
+        free_mib=fact("memory", _free_mib),
         mig_instances=fact("mig", int),
         compute_mode=fact("compute_mode", COMPUTE_MODES.get),
         driver_model=fact("driver_model", DRIVER_MODELS.get),
         ecc_errors=fact("ecc", int),
-        remap=fact("remap", lambda pair: "failed" if pair[1] else "pending" if pair[0] else "none"),
+        remap=fact("remap", _remap),
         pcie_generation=fact("pcie_generation", int),
         pcie_width=fact("pcie_width", int),
         pcie_max_width=fact("pcie_max_width", int),
-        throttle=fact("throttle", lambda bits: tuple(name for bit, name in THROTTLES.items() if bits & bit)),
-        fabric=fact("fabric", lambda pair: "failed" if pair[0] == 3 and pair[1] else FABRIC_STATES.get(pair[0])),
+        throttle=fact("throttle", _throttles),
+        fabric=fact("fabric", _fabric),
         lost={"error": GPU_IS_LOST} in answers.values(),
-        address=fact("address", lambda text: str(text).lower()[-12:]).otherwise(""),
+        address=fact("address", _address).otherwise(""),
         uuid=fact("uuid", str).otherwise(""),
     )
+
+
+def _refusal(error: int) -> Absent | Unknown:
+    if error == NOT_SUPPORTED:
+        return Absent("NVML: not supported")
+    if error == FUNCTION_NOT_FOUND:
+        return Unknown("this NVML lacks the call")
+    return Unknown(f"NVML error {error}")
+
+
+def _name(answer: object) -> str | None:
+    return str(answer) or None
+
+
+def _total_mib(memory: list[int]) -> int:
+    return memory[0] >> 20
+
+
+def _free_mib(memory: list[int]) -> int:
+    return memory[1] >> 20
+
+
+def _remap(answer: list[int]) -> Remap:
+    pending, failed = answer[:2]
+    if failed:
+        return "failed"
+    return "pending" if pending else "none"
+
+
+def _throttles(bits: int) -> tuple[Throttle, ...]:
+    return tuple(name for bit, name in THROTTLES.items() if bits & bit)
+
+
+def _fabric(answer: list[int]) -> Fabric | None:
+    number, error = answer[:2]
+    state = FABRIC_STATES.get(number)
+    # NVML's last state only says that the attempt to join the fabric has ended.
+    return "failed" if state == "ready" and error else state
+
+
+def _address(answer: object) -> str:
+    """NVML pads the PCI domain to eight digits, where Linux has four."""
+    return str(answer).lower()[-len("0000:00:00.0") :]
 
 
 def _capability(pair: list[int]) -> Version | None:
@@ -100,25 +149,39 @@ def _from_libcuda(facts: dict[str, Any], context: Context) -> Gpu:
     return gpu
 
 
-def _completed(gpu: Gpu, index: int, from_nvml: list[Gpu], from_cuda: list[Gpu], context: Context) -> Gpu:
-    """CUDA numbers the GPUs in its own order, and leaves out the ones that are hidden from it."""
-    twin = next((other for other in from_cuda if other.address and other.address == gpu.address), None)
-    if (
-        twin is None
-        and from_cuda
-        and all(other.address in {g.address for g in from_nvml if g.address} for other in from_cuda)
-    ):
-        gpu = gpu._replace(hidden=len(from_cuda) < len(from_nvml))
-    if twin is None and len(from_cuda) == len(from_nvml) and len({other.name for other in from_cuda}) == 1:
-        twin = from_cuda[index]
-    if twin:
-        gpu = gpu._replace(
-            name=first_known(gpu.name, twin.name),
-            capability=first_known(gpu.capability, twin.capability),
-            memory_mib=first_known(gpu.memory_mib, twin.memory_mib),
-            compute_mode=first_known(gpu.compute_mode, twin.compute_mode),
-            driver_model=first_known(gpu.driver_model, twin.driver_model),
-        )
-    if not gpu.capability.get() and (name := gpu.name.get()):
-        gpu = gpu._replace(capability=gpu_names.gpu_named(name, "NVML", context.matrices).capability)
-    return gpu
+def _merged(from_nvml: list[Gpu], from_cuda: list[Gpu]) -> list[Gpu]:
+    """NVML's GPUs, with what only CUDA has told. CUDA has its own order, and leaves out the hidden GPUs."""
+    by_address = {gpu.address: gpu for gpu in reversed(from_cuda) if gpu.address}
+    addresses = {gpu.address for gpu in from_nvml if gpu.address}
+    # Only if each of CUDA's GPUs is matched by its address can we tell which of NVML's are left out.
+    all_matched = bool(from_cuda) and all(gpu.address in addresses for gpu in from_cuda)
+    # Among GPUs of one model, the order does not matter.
+    interchangeable = len(from_cuda) == len(from_nvml) and len({gpu.name for gpu in from_cuda}) == 1
+    merged = []
+    for index, gpu in enumerate(from_nvml):
+        if gpu.address in by_address:
+            gpu = _filled_in(gpu, by_address[gpu.address])
+        elif interchangeable:
+            gpu = _filled_in(gpu, from_cuda[index])
+        elif all_matched and len(from_cuda) < len(from_nvml):
+            gpu = gpu._replace(hidden=True)
+        merged.append(gpu)
+    return merged
+
+
+def _filled_in(gpu: Gpu, other: Gpu) -> Gpu:
+    return gpu._replace(
+        name=first_known(gpu.name, other.name),
+        capability=first_known(gpu.capability, other.capability),
+        memory_mib=first_known(gpu.memory_mib, other.memory_mib),
+        compute_mode=first_known(gpu.compute_mode, other.compute_mode),
+        driver_model=first_known(gpu.driver_model, other.driver_model),
+    )
+
+
+def _with_capability(gpu: Gpu, context: Context) -> Gpu:
+    """An old NVML does not tell the compute capability, which the name then gives."""
+    name = gpu.name.get()
+    if gpu.capability.get() or not name:
+        return gpu
+    return gpu._replace(capability=gpu_names.gpu_named(name, "NVML", context.matrices).capability)

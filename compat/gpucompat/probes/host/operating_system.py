@@ -8,7 +8,7 @@ import sys
 
 from gpucompat.formats.elf import Elf
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
-from gpucompat.model.host import DeviceNode, Host, PciDevice
+from gpucompat.model.host import DeviceNode, Family, Host, PciDevice, PciKind
 from gpucompat.model.paths import file_name
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
@@ -19,11 +19,15 @@ VARIABLES = re.compile(
     r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|CUDA_(?:HOME|PATH|PATH_V[0-9_]+|VERSION|VISIBLE_DEVICES|DEVICE_ORDER|MODULE_LOADING"
     r"|FORCE_PTX_JIT|DISABLE_PTX_JIT)|NVIDIA_(?:VISIBLE_DEVICES|DRIVER_CAPABILITIES|DISABLE_REQUIRE|REQUIRE_[A-Z_0-9]+)"
     r"|NVCC_(?:CCBIN|PREPEND_FLAGS|APPEND_FLAGS)|CUDAHOSTCXX|CC|CXX|TORCH_CUDA_ARCH_LIST|CONDA_PREFIX|VIRTUAL_ENV"
+    r"|GPUCOMPAT_HIDE"
     r"|PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK|JAX_SKIP_CUDA_CONSTRAINTS_CHECK"
 )
 _TRACED = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS")
 _PROFILES = (".profile", ".bash_profile", ".bashrc", ".zshenv", ".zshrc", ".cshrc", ".config/fish/config.fish")
-_FAMILIES = ("ubuntu", "debian", "rhel", "fedora", "suse", "arch")
+_FAMILIES: tuple[Family, ...] = ("ubuntu", "debian", "rhel", "fedora", "suse", "arch")
+_PCI_DEVICES = "/sys/bus/pci/devices"
+_NVIDIA, _AMD = "10de", "1002"
+_DISPLAY_CONTROLLER, _OTHER_BRIDGE, _ACCELERATOR = "03", "0680", "12"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 
@@ -74,44 +78,70 @@ def _user(environ: dict[str, str]) -> str:
 
 
 def _linux(host: Host, context: Context) -> Host:
-    machine, files = context.machine, context.files
+    machine = context.machine
     kernel = _read(machine, "/proc/sys/kernel/osrelease")
     if not isinstance(kernel, Known):
         kernel = _read(machine, "/proc/version", r"Linux version (\S+)")
-    kin = " ".join(re.findall(r"^ID(?:_LIKE)?=(.*)", files.text("/etc/os-release", 8192), re.M))
-    family = next((name for name in _FAMILIES if name in kin), None)
-    release = re.match(
-        r"# R([0-9]{1,3}) \(release\), REVISION: ([0-9.]{1,9}[0-9])", files.text("/etc/nv_tegra_release")
-    )
-    l4t = Version.find(f"{release[1]}.{release[2]}") if release else None
-    tree = "/proc/device-tree" if files.is_dir("/proc/device-tree") else "/sys/firmware/devicetree/base"
-    soc = re.search(r"nvidia,(tegra[0-9]{3})", files.text(f"{tree}/compatible", 8192))
-    modules, boot = files.read("/proc/modules"), files.read(_SECURE_BOOT)
     host = host._replace(
         kernel=kernel,
         distribution=_read(machine, "/etc/os-release", r'^PRETTY_NAME="?([^"\n]+)'),
-        family=Known(family, "/etc/os-release") if family else Unknown("/etc/os-release names none that we know"),
+        family=_family(machine),
         cpu=_read(machine, "/proc/cpuinfo", r"^model name\s*: (.+)"),
         glibc=_glibc(context),
         container=_container(machine),
-        l4t=Known(l4t, "/etc/nv_tegra_release") if l4t else Absent("/etc/nv_tegra_release"),
+        l4t=_l4t(machine),
         nodes=_nodes(machine),
         pci=_pci(machine),
-        nouveau=Unknown("no /proc/modules") if modules is None else Known(b"\nnouveau " in b"\n" + modules, "modules"),
-        secure_boot=Known(boot[-1] == 1, "EFI variables") if boot else Absent("EFI variables"),
+        nouveau=_nouveau(machine),
+        secure_boot=_secure_boot(machine),
         set_in=_where_set(machine),
     )
-    # Grace is a Tegra too (241), and an ordinary server.
-    if l4t or (soc and any(model.soc == soc[1] for model in context.matrices.gpus)):
-        model = _read(machine, f"{tree}/model").otherwise("Jetson")
+    return _with_variant(host, context)
+
+
+def _with_variant(host: Host, context: Context) -> Host:
+    files = context.files
+    tree = "/proc/device-tree" if files.is_dir("/proc/device-tree") else "/sys/firmware/devicetree/base"
+    soc = re.search(r"nvidia,(tegra[0-9]{3})", files.text(f"{tree}/compatible", 8192))
+    # Grace is a Tegra too (241), but an ordinary server. So only the chips of known Jetsons count.
+    if host.l4t.get() or (soc and any(model.soc == soc[1] for model in context.matrices.gpus)):
+        model = _read(context.machine, f"{tree}/model").otherwise("Jetson")
         board = Known(f"{model} ({soc[1]})" if soc else model, "the device tree")
         return host._replace(variant=Known("jetson", "L4T"), board=board)
-    name = kernel.otherwise("")
-    if name.endswith("-Microsoft"):
+    kernel = host.kernel.otherwise("")
+    if kernel.endswith("-Microsoft"):
         return host._replace(variant=Known("wsl1", "the kernel's name"))
-    if "microsoft" in name or files.stat("/dev/dxg") or files.is_dir("/usr/lib/wsl/lib"):
+    if "microsoft" in kernel or files.stat("/dev/dxg") or files.is_dir("/usr/lib/wsl/lib"):
         return host._replace(variant=Known("wsl2", "the kernel's name, /dev/dxg or /usr/lib/wsl"))
     return host
+
+
+def _family(machine: Machine) -> Fact[Family]:
+    ids = " ".join(re.findall(r"^ID(?:_LIKE)?=(.*)", machine.files.text("/etc/os-release", 8192), re.M))
+    for family in _FAMILIES:
+        if family in ids:
+            return Known(family, "/etc/os-release")
+    return Unknown("/etc/os-release names none that we know")
+
+
+def _l4t(machine: Machine) -> Fact[Version]:
+    path = "/etc/nv_tegra_release"
+    release = re.match(r"# R([0-9]{1,3}) \(release\), REVISION: ([0-9.]{1,9}[0-9])", machine.files.text(path))
+    version = Version.find(f"{release[1]}.{release[2]}") if release else None
+    return Known(version, path) if version else Absent(path)
+
+
+def _nouveau(machine: Machine) -> Fact[bool]:
+    modules = machine.files.read("/proc/modules")
+    if modules is None:
+        return Unknown("no /proc/modules")
+    return Known(b"\nnouveau " in b"\n" + modules, "modules")
+
+
+def _secure_boot(machine: Machine) -> Fact[bool]:
+    # An EFI variable's file holds its attributes, and then its value.
+    variable = machine.files.read(_SECURE_BOOT)
+    return Known(variable[-1] == 1, "EFI variables") if variable else Absent("EFI variables")
 
 
 def _glibc(context: Context) -> Fact[Version]:
@@ -148,33 +178,49 @@ def _nodes(machine: Machine) -> Fact[tuple[DeviceNode, ...]]:
                 with contextlib.suppress(KeyError):
                     group = grp.getgrgid(status.st_gid).gr_name
                 usable = os.access(f"/dev/{name}", os.R_OK | os.W_OK)
-                nodes.append(DeviceNode(f"/dev/{name}", usable, stat.filemode(status.st_mode), group))
+                nodes.append(
+                    DeviceNode(path=f"/dev/{name}", usable=usable, mode=stat.filemode(status.st_mode), group=group)
+                )
     return Known(tuple(nodes), "/dev")
 
 
 def _pci(machine: Machine) -> Fact[tuple[PciDevice, ...]]:
-    files, top, found = machine.files, "/sys/bus/pci/devices", []
-    if not files.is_dir(top):
-        return Unknown(f"there is no {top}")
-    for address in files.names(top):
-        # One file has the class, the ids and the driver.
-        fields = dict(line.partition("=")[::2] for line in files.text(f"{top}/{address}/uevent", 4096).split())
-        if "PCI_ID" not in fields:
-            vendor, device, kind = (
-                files.text(f"{top}/{address}/{n}", 16)[2:].strip() for n in ("vendor", "device", "class")
-            )
-            fields = {"PCI_ID": f"{vendor}:{device}", "PCI_CLASS": kind}
+    if not machine.files.is_dir(_PCI_DEVICES):
+        return Unknown(f"there is no {_PCI_DEVICES}")
+    found = []
+    for address in machine.files.names(_PCI_DEVICES):
+        fields = _pci_fields(machine, f"{_PCI_DEVICES}/{address}")
         vendor, _, device = fields["PCI_ID"].lower().partition(":")
-        kinds = {("10de", "03"): "nvidia", ("10de", "06"): "nvswitch", ("1002", "03"): "amd", ("1002", "12"): "amd"}
-        code = fields.get("PCI_CLASS", "").zfill(6)
-        kind = kinds.get((vendor, code[:2]), "")
-        if kind and (kind != "nvswitch" or code.startswith("0680")):
-            found.append(PciDevice(kind, device, address, fields.get("DRIVER", "")))
-    return Known(tuple(found), top)
+        if kind := _pci_kind(vendor, fields.get("PCI_CLASS", "").zfill(6)):
+            found.append(PciDevice(kind=kind, device=device, address=address, driver=fields.get("DRIVER", "")))
+    return Known(tuple(found), _PCI_DEVICES)
+
+
+def _pci_fields(machine: Machine, folder: str) -> dict[str, str]:
+    """uevent has the class, the ids and the driver in one file, which saves reading three for each device."""
+    settings = (line.partition("=") for line in machine.files.text(f"{folder}/uevent", 4096).split())
+    fields = {name: value for name, _, value in settings}
+    if "PCI_ID" in fields:
+        return fields
+
+    def hexadecimal(name: str) -> str:
+        return machine.files.text(f"{folder}/{name}", 16).removeprefix("0x").strip()
+
+    return {"PCI_ID": f"{hexadecimal('vendor')}:{hexadecimal('device')}", "PCI_CLASS": hexadecimal("class")}
+
+
+def _pci_kind(vendor: str, device_class: str) -> PciKind | None:
+    if vendor == _NVIDIA and device_class.startswith(_DISPLAY_CONTROLLER):
+        return "nvidia"
+    if vendor == _NVIDIA and device_class.startswith(_OTHER_BRIDGE):
+        return "nvswitch"
+    if vendor == _AMD and device_class.startswith((_DISPLAY_CONTROLLER, _ACCELERATOR)):
+        return "amd"
+    return None
 
 
 def module_kernels(machine: Machine) -> Fact[tuple[str, ...]]:
-    """Slower than the rest, and of use only when no module is loaded."""
+    """The kernels that have the module on disk. This is slow, and of use only when no module is loaded."""
     kernels = machine.files.names("/lib/modules")
     if not kernels:
         return Unknown("there is no /lib/modules")
@@ -183,19 +229,27 @@ def module_kernels(machine: Machine) -> Fact[tuple[str, ...]]:
     return Known(tuple(having), "modules.dep")
 
 
+def _profiles(machine: Machine) -> list[str]:
+    """The files in which shells and environments set variables."""
+    files, environ = machine.files, machine.environ
+    paths = ["/etc/environment", "/etc/profile", "/etc/bash.bashrc", *files.glob("/etc/profile.d", "*.sh")]
+    if home := environ.get("HOME"):
+        paths += [f"{home}/{name}" for name in _PROFILES]
+    if prefix := environ.get("VIRTUAL_ENV"):
+        paths.append(f"{prefix}/bin/activate")
+    if prefix := environ.get("CONDA_PREFIX"):
+        paths += files.glob(prefix, "etc/conda/activate.d/*.sh")
+    return paths
+
+
 def _where_set(machine: Machine) -> dict[str, tuple[str, ...]]:
     names = [name for name in _TRACED if name in machine.environ]
     if not names:
         return {}
-    files, environ = machine.files, machine.environ
-    paths = ["/etc/environment", "/etc/profile", "/etc/bash.bashrc", *files.glob("/etc/profile.d", "*.sh")]
-    paths += [f"{environ['HOME']}/{name}" for name in _PROFILES if environ.get("HOME")]
-    paths += [f"{environ['VIRTUAL_ENV']}/bin/activate"] if environ.get("VIRTUAL_ENV") else []
-    paths += files.glob(environ["CONDA_PREFIX"], "etc/conda/activate.d/*.sh") if environ.get("CONDA_PREFIX") else []
     setting = re.compile(rf"(?:^|[ ;])({'|'.join(names)})=|(?:setenv|set -[a-z]{{1,3}}) ({'|'.join(names)})\b")
     found: dict[str, tuple[str, ...]] = {}
-    for path in paths:
-        for number, line in enumerate(files.text(path, 1 << 18).split("\n"), 1):
+    for path in _profiles(machine):
+        for number, line in enumerate(machine.files.text(path, 1 << 18).split("\n"), 1):
             if (match := setting.search(line)) and not line.lstrip().startswith("#"):
                 name = match[1] or match[2]
                 found[name] = (*found.get(name, ()), f"{path}:{number}")[:5]

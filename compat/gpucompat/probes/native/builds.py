@@ -4,7 +4,7 @@ import re
 
 from gpucompat.formats import fatbin
 from gpucompat.formats.binary import Binary
-from gpucompat.model.consumer import Consumer
+from gpucompat.model.consumer import Consumer, Linkage
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
@@ -17,7 +17,7 @@ def _compiler(binary: Binary) -> Fact[str]:
         return Known(f"linker {linker}", "its PE header")
     comment = binary.section(".comment")
     text = comment.read_up_to(0, 4096).decode("latin-1") if comment else ""
-    # Every object that went in leaves its mark; the first was the main compiler in our samples.
+    # Every object that was linked in adds its compiler here. The first is usually the main one, so the fact is weak.
     match = re.search(r"(clang) version ([0-9.]{3,12})", text) or re.search(
         r"(GCC): \([^\0]{0,99}\) ([0-9.]{3,12})", text
     )
@@ -29,11 +29,9 @@ def _cuda_of_code(context: Context, binary: Binary, code: fatbin.GpuCode | None)
     if section and code and code.sample and (version := fatbin.toolkit(section, code.sample)):
         return Known(version.cut(), "its GPU code")
     release = context.matrices.cuda_of_ptx(code.ptx).get() if code and code.ptx else None
-    return (
-        Known(release.cuda, f"its PTX version, {code.ptx}")
-        if code and release
-        else Unknown("its GPU code does not say")
-    )
+    if code and release:
+        return Known(release.cuda, f"its PTX version, {code.ptx}")
+    return Unknown("its GPU code does not say")
 
 
 def describe(context: Context, consumer: Consumer, file: File) -> Consumer:
@@ -46,29 +44,49 @@ def describe(context: Context, consumer: Consumer, file: File) -> Consumer:
         return consumer._replace(backend=Unknown(f"{file.real} can't be read: {error}"))
 
 
-def _describe(context: Context, consumer: Consumer, binary: Binary, path: str) -> Consumer:
-    names = (*binary.needed, *getattr(binary, "delayed", ()))
-    linked = {named[0].name: named[1] for name in names if (named := context.matrices.library_named(name))}
-    section, code = binary.fatbins(), None
+def _with_gpu_code(consumer: Consumer, binary: Binary, path: str) -> tuple[Consumer, fatbin.GpuCode | None]:
+    section = binary.fatbins()
     try:
         code = fatbin.read(section) if section else None
-        consumer = consumer._replace(code=Absent("it has no GPU code"), ptx=Absent("it has no PTX"))
     except ValueError as error:
-        consumer = consumer._replace(code=Unknown(str(error)), ptx=Unknown(str(error)))
+        return consumer._replace(code=Unknown(str(error)), ptx=Unknown(str(error))), None
+    consumer = consumer._replace(code=Absent("it has no GPU code"), ptx=Absent("it has no PTX"))
     if code and code.groups:
-        consumer = consumer._replace(
-            code=Known(code.groups, path), ptx=Known(code.ptx, path) if code.ptx else consumer.ptx
-        )
-    static = "cudart" not in linked and (bool(section) or consumer.kind == "binary")
-    static = static and binary.text_after(b"cudaErrorInsufficientDriver") is not None
-    driver_api = any(name.lower() in ("libcuda.so.1", "nvcuda.dll") or "c10_cuda" in name for name in names)
-    if not (linked or section or static or driver_api):
-        return consumer._replace(backend=Known("cpu", "the libraries that it links"), compiler=_compiler(binary))
-    cuda = _cuda_of_code(context, binary, code)
-    by_soname = cuda_of_digits(linked.get("cudart") or linked.get("cublas") or "", path)
+        consumer = consumer._replace(code=Known(code.groups, path))
+        if code.ptx:
+            consumer = consumer._replace(ptx=Known(code.ptx, path))
+    return consumer, code
+
+
+def _runtime_linkage(consumer: Consumer, binary: Binary, linked: dict[str, str]) -> Linkage | None:
+    if "cudart" in linked:
+        return "shared"
+    # Searching a file for text is slow, so one without GPU code is searched only if the user named it.
+    if not binary.fatbins() and consumer.kind != "binary":
+        return None
+    return "static" if binary.text_after(b"cudaErrorInsufficientDriver") is not None else None
+
+
+def _cuda_of_sonames(context: Context, linked: dict[str, str], path: str) -> Version | None:
+    if cuda := cuda_of_digits(linked.get("cudart") or linked.get("cublas") or "", path):
+        return cuda
+    # The other sonames each serve several majors of CUDA, but may have only one in common.
     majors = [context.matrices.cuda_majors_of_soname(name, digits) for name, digits in linked.items()]
     common = set.intersection(*filter(None, majors)) if any(majors) else set()
-    by_soname = by_soname or (Version.of(*common) if len(common) == 1 else None)
+    return Version.of(*common) if len(common) == 1 else None
+
+
+def _describe(context: Context, consumer: Consumer, binary: Binary, path: str) -> Consumer:
+    names = (*binary.needed, *getattr(binary, "delayed", ()))
+    # The digits in the soname of each of NVIDIA's libraries that it links, by the library's name in the catalogue.
+    linked = {named[0].name: named[1] for name in names if (named := context.matrices.library_named(name))}
+    consumer, code = _with_gpu_code(consumer, binary, path)
+    linkage = _runtime_linkage(consumer, binary, linked)
+    driver_api = any(name.lower() in ("libcuda.so.1", "nvcuda.dll") or "c10_cuda" in name for name in names)
+    if not (linked or binary.fatbins() or linkage or driver_api):
+        return consumer._replace(backend=Known("cpu", "the libraries that it links"), compiler=_compiler(binary))
+    cuda = _cuda_of_code(context, binary, code)
+    by_soname = _cuda_of_sonames(context, linked, path)
     if by_soname and not (isinstance(cuda, Known) and cuda.value.agrees(by_soname)):
         cuda = Known(by_soname, "the libraries that it links")
     cudnn = Version.find(linked.get("cudnn", ""))
@@ -76,6 +94,6 @@ def _describe(context: Context, consumer: Consumer, binary: Binary, path: str) -
         backend=Known("cuda", "its GPU code and the libraries that it links"),
         cuda=cuda,
         cudnn=Known(cudnn, "the libraries that it links") if cudnn else Absent("it does not link cuDNN"),
-        cudart=Known("static" if static else "shared", path) if static or "cudart" in linked else Absent(path),
+        cudart=Known(linkage, path) if linkage else Absent(path),
         compiler=_compiler(binary),
     )

@@ -14,21 +14,34 @@ _X86_MOVE = re.compile(
     rb"(...\0))",
     re.S,
 )
+_ARM_OPERATION = 0x7FE00000
+_ARM_MOVZ = 0x52800000
+_ARM_MOVK_HIGH = 0x72A00000
+
+
+def _arm_constants(body: bytes) -> set[int]:
+    """Arm builds a 32-bit constant in two instructions: movz sets its low half, and movk its high half."""
+    found = set()
+    low_halves = {}
+    for (word,) in struct.iter_unpack("<I", body[: len(body) - len(body) % 4]):
+        operation = word & _ARM_OPERATION
+        register = word & 31
+        value = (word >> 5) & 0xFFFF
+        if operation == _ARM_MOVZ:
+            low_halves[register] = value
+            found.add(value)
+        elif operation == _ARM_MOVK_HIGH and register in low_halves:
+            found.discard(low_halves[register])
+            found.add(value << 16 | low_halves[register])
+    return found
 
 
 def _constants(binary: Binary, body: bytes) -> set[int]:
     if binary.machine == "x86_64":
         return {int.from_bytes(value, "little") for value in _X86_MOVE.findall(body)}
-    found, low = set(), {}
-    for (word,) in struct.iter_unpack("<I", body[: len(body) & ~3]) if binary.machine == "aarch64" else ():
-        register, value = word & 31, word >> 5 & 0xFFFF
-        if word & 0x7FE00000 == 0x52800000:  # movz
-            low[register] = value
-            found.add(value)
-        elif word & 0x7FE00000 == 0x72A00000 and register in low:  # movk, lsl 16
-            found.discard(low[register])
-            found.add(value << 16 | low[register])
-    return found
+    if binary.machine == "aarch64":
+        return _arm_constants(body)
+    return set()
 
 
 def version(binary: Binary, kind: LibraryKind, major: int | None) -> Version | None:
@@ -63,9 +76,16 @@ def cuda_major(binary: Binary, kind: LibraryKind) -> int | None:
         return int(match[1]) if match else None
     if "cudnn" in kind.name:
         numbers = _constants(binary, binary.body("cudnnGetCudartVersion", _LONGEST_FUNCTION) or b"")
-        majors = {
-            number // 1000 for number in numbers if 7000 <= number < 30000 and number % 1000 < 200 and not number % 10
-        }
+        majors = {number // 1000 for number in numbers if _could_be_cuda(number)}
         return majors.pop() if len(majors) == 1 else None
+    # nvJitLink's soname carries CUDA's major, and the libraries that link it come from the same CUDA.
     linker = next((name for name in binary.needed if name.startswith("libnvJitLink.so.")), "")
-    return int(linker[16:]) if linker[16:].isascii() and linker[16:].isdigit() and len(linker) < 20 else None
+    digits = re.fullmatch(r"libnvJitLink\.so\.([0-9]{1,3})", linker)
+    return int(digits[1]) if digits else None
+
+
+def _could_be_cuda(number: int) -> bool:
+    """CUDA writes 12.4 as 12040."""
+    major, rest = divmod(number, 1000)
+    minor, last_digit = divmod(rest, 10)
+    return 7 <= major < 30 and minor < 20 and last_digit == 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from typing import Any, NamedTuple
 
 from gpucompat.formats.encoding import parse_json
 from gpucompat.matrix.rows import LibraryKind
@@ -19,9 +20,18 @@ _CUDNN_CORES = ("libcudnn_graph.so.9", "libcudnn_ops_infer.so.8", "cudnn_graph64
 MOST_CHILDREN = 16
 
 
+class Claim(NamedTuple):
+    """A wheel's word that it wrote a file."""
+
+    owner: Owner
+    recorded: Recorded
+
+
 class Identities:
     def __init__(self, context: Context) -> None:
-        self._context, self._files, self._matrices = context, context.files, context.matrices
+        self._context = context
+        self._files = context.files
+        self._matrices = context.matrices
         self._sites: dict[str, Packages] = {}
         self._loadable: set[str] = set()
         self.known: dict[str, Library] = {}
@@ -40,7 +50,7 @@ class Identities:
         size = entry.size if entry else 0
         owner, displaced = self._wheel_owner(real, kind, size)
         owner = owner or self._conda_owner(real, kind, size)
-        library = Library(real, kind.name, owner=owner, displaced=displaced, size=size)
+        library = Library(path=real, name=kind.name, owner=owner, displaced=displaced, size=size)
         release = Version.find(owner.version) if owner and owner.name != "cudatoolkit" else None
         if owner and release and owner.cuda_major:
             origin = f"{owner}, by the size that it recorded"
@@ -56,7 +66,7 @@ class Identities:
             self._sites[site] = Packages(self._files, [site])
         return self._sites[site]
 
-    def claims(self, site: str, relative: str, kind: LibraryKind) -> list[tuple[Owner, Recorded]]:
+    def claims(self, site: str, relative: str, kind: LibraryKind) -> list[Claim]:
         """The wheels in `site` that list this file."""
         packages, wheel = self.packages_at(site), self._matrices.catalogue[kind.family or kind.name].wheel
         found = []
@@ -66,21 +76,27 @@ class Identities:
             if recorded and content:
                 folder = re.match(r"nvidia/cu([0-9]{2})/", relative)
                 major = int(folder[1]) if folder else content[1]
-                found.append((Owner("wheel", distribution.name, distribution.version, major), recorded))
+                owner = Owner(kind="wheel", name=distribution.name, version=distribution.version, cuda_major=major)
+                found.append(Claim(owner, recorded))
         return found
 
     def _wheel_owner(self, real: str, kind: LibraryKind, size: int) -> tuple[Owner | None, tuple[Owner, ...]]:
-        at = real.replace("\\", "/").rfind("/nvidia/")
-        claims = self.claims(real[:at], real[at + 1 :].replace("\\", "/"), kind) if at >= 0 else []
-        fitting = [claim for claim in claims if claim[1].size == size]
-        if len({recorded.digest for _, recorded in fitting}) > 1:
+        """The wheel that wrote this file, and the wheels whose file it has replaced."""
+        plain = real.replace("\\", "/")
+        at = plain.rfind("/nvidia/")
+        claims = self.claims(real[:at], plain[at + 1 :], kind) if at >= 0 else []
+        fitting = [claim for claim in claims if claim.recorded.size == size]
+        # The file is hashed only if its size leaves a doubt, because it may be hundreds of megabytes long.
+        if len({claim.recorded.digest for claim in fitting}) > 1:
             digest = self._digest(real)
-            fitting = [claim for claim in fitting if claim[1].digest == digest]
-        displaced = tuple(owner for owner, recorded in claims if (owner, recorded) not in fitting)
-        if len({owner.cuda_major for owner, _ in fitting}) > 1:
-            # The same bytes in the wheels of two majors serve both.
-            return fitting[0][0]._replace(cuda_major=None), displaced
-        return fitting[0][0] if fitting else None, displaced
+            fitting = [claim for claim in fitting if claim.recorded.digest == digest]
+        displaced = tuple(claim.owner for claim in claims if claim not in fitting)
+        if not fitting:
+            return None, displaced
+        if len({claim.owner.cuda_major for claim in fitting}) > 1:
+            # A file that is the same in the wheels for two majors of CUDA serves both.
+            return fitting[0].owner._replace(cuda_major=None), displaced
+        return fitting[0].owner, displaced
 
     def _digest(self, real: str) -> str:
         import base64
@@ -98,16 +114,19 @@ class Identities:
         place = re.search(r"/(?:targets/[^/]{1,40}/lib|lib|Library/bin|bin)/[^/]{1,200}$", plain)
         if not place:
             return None
-        meta, name = f"{real[: place.start()]}/conda-meta", self._matrices.catalogue[kind.family or kind.name].conda
+        meta = f"{real[: place.start()]}/conda-meta"
+        relative = place[0].removeprefix("/")
+        name = self._matrices.catalogue[kind.family or kind.name].conda
         for entry in self._files.names(meta):
-            if entry.rsplit("-", 2)[0].partition("_")[0] in (name, f"lib{name}", "cudatoolkit"):
-                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                    record = parse_json(self._files.read(f"{meta}/{entry}") or b"")
-                    sizes = {path["_path"]: path.get("size_in_bytes") for path in record["paths_data"]["paths"]}
-                    if sizes.get(place[0][1:]) == size:
-                        pins = " ".join([f"{record['name']} {record['version']}", *record.get("depends", [])])
-                        major = re.search(r"(?:cuda-version|cudatoolkit) [>=]{0,2}([0-9]{1,2})", pins)
-                        return Owner("conda", str(record["name"]), str(record["version"]), major and int(major[1]))
+            # A record is named NAME-VERSION-BUILD.json, and NAME may end in a platform, as in _linux-64.
+            package = entry.rsplit("-", 2)[0].partition("_")[0]
+            if package not in (name, f"lib{name}", "cudatoolkit"):
+                continue
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                record = parse_json(self._files.read(f"{meta}/{entry}") or b"")
+                sizes = {path["_path"]: path.get("size_in_bytes") for path in record["paths_data"]["paths"]}
+                if sizes.get(relative) == size:
+                    return _conda_package(record)
         return None
 
     def _soname_digits(self, real: str) -> str:
@@ -117,7 +136,9 @@ class Identities:
 
     def _cudnn_core(self, real: str, kind: LibraryKind) -> Library | None:
         """Most of cuDNN's parts don't show their version. The core in the same folder was installed with them."""
-        for name in _CUDNN_CORES if "cudnn" in kind.name else ():
+        if "cudnn" not in kind.name:
+            return None
+        for name in _CUDNN_CORES:
             core, path = self._matrices.library_named(name), f"{folder_of(real)}/{name}"
             same_major = core is not None and core[1] == self._soname_digits(real)[:1]
             if core and same_major and core[0].name != kind.name and self._files.is_file(path):
@@ -188,6 +209,13 @@ class Identities:
         return tuple(_with_toolkit(library, toolkits) for library in self.known.values())
 
 
+def _conda_package(record: dict[str, Any]) -> Owner:
+    pins = " ".join([f"{record['name']} {record['version']}", *record.get("depends", [])])
+    pinned = re.search(r"(?:cuda-version|cudatoolkit) [>=]{0,2}([0-9]{1,2})", pins)
+    major = int(pinned[1]) if pinned else None
+    return Owner(kind="conda", name=str(record["name"]), version=str(record["version"]), cuda_major=major)
+
+
 def _decoded(parts: list[int], kind: LibraryKind) -> Version:
     if len(parts) > 1:
         return Version.of(*parts)
@@ -198,9 +226,12 @@ def _decoded(parts: list[int], kind: LibraryKind) -> Version:
 
 def _with_toolkit(library: Library, toolkits: tuple[Toolkit, ...]) -> Library:
     """A file in a toolkit's folder is that toolkit's only if it is of the same CUDA."""
-    for toolkit in toolkits if library.owner is None else ():
+    if library.owner is not None:
+        return library
+    for toolkit in toolkits:
         version = toolkit.version.get()
         inside = library.path.startswith((f"{toolkit.root}/", f"{toolkit.root}\\"))
         if inside and version and library.cuda_major.get() == version.major:
-            return library._replace(owner=Owner("toolkit", "CUDA toolkit", str(version.cut()), version.major))
+            owner = Owner(kind="toolkit", name="CUDA toolkit", version=str(version.cut()), cuda_major=version.major)
+            return library._replace(owner=owner)
     return library

@@ -1,8 +1,10 @@
 """Turns a modelled process into the loads of a consumer."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from gpucompat.matrix.rows import LibraryKind
+from gpucompat.model import search
 from gpucompat.model.consumer import Consumer, Copy, Load, Owner
 from gpucompat.model.facts import Known
 from gpucompat.model.host import Toolkit
@@ -22,9 +24,16 @@ _OF_THE_DRIVER = ("libcuda.so", "libnvidia-", "libnvcuvid", "libnvoptix", "nvcud
 _OF_JETPACK = ("libnvdla", "libnvrm", "libnvos", "libnvsci", "libnvcudla", "libnvmedia", "libnvbuf")
 
 
+class _Loss(NamedTuple):
+    wheel: Owner  # it is installed and lists the file, which is gone
+    with_headers: bool  # as when another wheel that wrote to the same folders is uninstalled
+
+
 class Recorder:
     def __init__(self, context: Context, environment: Environment | None, found: tuple[Toolkit, ...]) -> None:
-        self.context, self.environment, self.toolkits = context, environment, found
+        self.context = context
+        self.environment = environment
+        self.toolkits = found
         self.identities = Identities(context)
         self.processes: dict[str, Process] = {}  # of each framework, once it is imported
         self._off_path: list[str] | None = None
@@ -45,45 +54,71 @@ class Recorder:
             self._off_path = list(dict.fromkeys(folders))
         return self._off_path
 
-    def _lost_from(self, name: str) -> tuple[Owner | None, bool]:
-        """The installed wheel that lists a file of this name, which is not there; and whether its headers went too."""
-        environment, files = self.environment, self.context.files
-        for distribution in environment.packages.all if environment else ():
-            content = self.context.matrices.library_of_wheel(distribution.name, distribution.version)
-            if environment and content:
-                for path in environment.packages.paths(distribution, f"/{name},"):
-                    if not files.stat(f"{distribution.site}/{path}"):
-                        headers = environment.packages.paths(distribution, ".h,")
-                        gone = any(not files.stat(f"{distribution.site}/{header}") for header in headers)
-                        shared = "-cu" in distribution.name[-5:] and not path.startswith("nvidia/cu1")
-                        return Owner("wheel", distribution.name, distribution.version, content[1]), gone and shared
-        return None, False
+    def _loss_of(self, name: str) -> _Loss | None:
+        if self.environment is None:
+            return None
+        packages, files = self.environment.packages, self.context.files
+        for wheel in packages.all:
+            content = self.context.matrices.library_of_wheel(wheel.name, wheel.version)
+            if not content:
+                continue
+            for path in packages.paths(wheel, f"/{name},"):
+                if files.stat(f"{wheel.site}/{path}"):
+                    continue
+                headers_gone = any(not files.stat(f"{wheel.site}/{header}") for header in packages.paths(wheel, ".h,"))
+                # The -cu12 and -cu13 wheels of one library share their folders, unless those are named for the major.
+                shared = "-cu" in wheel.name[-5:] and not path.startswith("nvidia/cu1")
+                owner = Owner(kind="wheel", name=wheel.name, version=wheel.version, cuda_major=content[1])
+                return _Loss(wheel=owner, with_headers=headers_gone and shared)
+        return None
 
     def _from_a_wheel(self, path: str, kind: LibraryKind) -> bool:
         library = self.identities.of(path, kind)
         return bool(library.displaced) or (library.owner is not None and library.owner.kind == "wheel")
 
+    def _off_path_copies(self, process: Process, name: str) -> tuple[str, ...]:
+        found = (process.in_folder(folder, name) for folder in self.off_path_folders())
+        usable = [path for path in found if path and not self.context.binaries.get(path).damage]
+        return tuple(dict.fromkeys(map(self.context.files.real, usable)))[:MOST_COPIES]
+
     def load_of(self, process: Process, need: Need, may_load: bool, copies: tuple[Copy, ...] | None = None) -> Load:
+        """`may_load` says that the program loads the winner anyway, so a child of ours may ask it for its version."""
         named = self.context.matrices.library_named(need.name)
-        copies = (process.copies(need) if copies is None else copies)[:MOST_COPIES] if need.loaded else ()
-        by = need.by.file.real if need.by else ""
-        load = Load(need.name, by, named[0].name if named else "", copies, need.use)
+        load = Load(
+            soname=need.name,
+            needed_by=need.by.file.real if need.by else "",
+            name=named[0].name if named else "",
+            use=need.use,
+        )
         if need.loaded:
-            load = load._replace(damage=need.loaded.file.damage)
+            copies = process.copies(need) if copies is None else copies
+            load = load._replace(copies=copies[:MOST_COPIES], damage=need.loaded.file.damage)
         if need.loaded is None or load.damage:
-            found = (process.in_folder(folder, need.name) for folder in self.off_path_folders())
-            usable = [path for path in found if path and not self.context.binaries.get(path).damage]
-            real = self.context.files.real
-            load = load._replace(elsewhere=tuple(dict.fromkeys(map(real, usable)))[:MOST_COPIES])
+            load = load._replace(elsewhere=self._off_path_copies(process, need.name))
         if not named:
             return load
-        for path in [*(copy.path for copy in copies), *load.elsewhere]:
-            self.identities.of(path, named[0], may_load and path == load.path and need.use == "required")
-        # Where a framework's wheel has lost the file, the search goes on, to the system's copy.
-        if not copies or (may_load and not self._from_a_wheel(load.path, named[0])):
-            lost_from, with_headers = self._lost_from(need.name)
-            load = load._replace(lost_from=lost_from, lost_with_headers=with_headers)
+        for path in [*(copy.path for copy in load.copies), *load.elsewhere]:
+            self.identities.of(path, named[0], may_load=may_load and path == load.path and need.use == "required")
+        # If a framework's wheel has lost the file, the loader may go on to the system's copy, and hide the loss.
+        may_be_lost = not load.copies or (may_load and not self._from_a_wheel(load.path, named[0]))
+        if may_be_lost and (loss := self._loss_of(need.name)):
+            load = load._replace(lost_from=loss.wheel, lost_with_headers=loss.with_headers)
         return load
+
+    def _comes_with_the_driver(self, name: str) -> bool:
+        if name.lower().startswith(_OF_THE_DRIVER):
+            return True
+        # On a Jetson, the container runtime mounts these into an image as it starts.
+        return name.startswith(_OF_JETPACK) and not self.context.machine.live
+
+    def _is_worth_recording(self, need: Need, whole_system: bool) -> bool:
+        is_nvidias = self.context.matrices.library_named(need.name) is not None
+        if need.loaded is None:
+            return need.use == "required" and (is_nvidias or whole_system)
+        if is_nvidias or (need.use == "required" and need.loaded.file.damage):
+            return True
+        # A fix that drops an entry from a variable must know of everything that comes from there.
+        return need.loaded.how.via in (search.LD_LIBRARY_PATH, search.PATH)
 
     def complete(
         self,
@@ -98,23 +133,17 @@ class Recorder:
         files = [loaded for real, loaded in process.loaded.items() if not before or real not in before.loaded]
         found = gaps.find(context, process, files, also or {})
         providers = {gap.provider for gap in found}
-        # A root without a C library is a partial tree, and what else it lacks says nothing.
-        whole = context.machine.windows or bool(next(process.matches("libc.so.6", None), None))
-        may_load, loads, bound = consumer.kind == "framework", [], set()
+        # A root without a C library is a partial tree, in which other missing system libraries are no fault.
+        whole_system = context.machine.windows or bool(next(process.matches("libc.so.6", None), None))
+        loads = []
         for key, need in process.needs.items():
-            real = need.loaded.file.real if need.loaded else ""
-            bound.add(real)
-            if need.name.lower().startswith(_OF_THE_DRIVER) or (
-                need.name.startswith(_OF_JETPACK) and not context.machine.live
-            ):
+            if self._comes_with_the_driver(need.name):
                 continue
+            real = need.loaded.file.real if need.loaded else ""
             is_new = not before or before.needs.get(key) is not need
-            # A fix that drops a path entry must know of everything that comes from there.
-            by_variable = need.loaded is not None and need.loaded.how.via in ("LD_LIBRARY_PATH", "PATH")
-            ours = by_variable or context.matrices.library_named(need.name) is not None
-            broken = need.use == "required" and (need.loaded.file.damage if need.loaded else whole)
-            if real in providers or (is_new and (broken or (ours and (need.loaded or need.use == "required")))):
-                loads.append(self.load_of(process, need, may_load))
+            if real in providers or (is_new and self._is_worth_recording(need, whole_system)):
+                loads.append(self.load_of(process, need, may_load=consumer.kind == "framework"))
+        bound = {need.loaded.file.real for need in process.needs.values() if need.loaded}
         loads += self._unbound(process, (loaded for loaded in files if loaded.file.real not in bound))
         consumer = consumer._replace(loads=Known(tuple(loads), "the loader's search"), gaps=found)
         return self._with_libcuda(consumer._replace(modelled=consumer.modelled and modelled), process)
@@ -125,8 +154,9 @@ class Recorder:
         for loaded in files:
             name = process.own_name(loaded) or file_name(loaded.how.path)
             if loaded.file.damage or (self.context.matrices.library_named(name) and loaded is not process.main):
-                need = Need(name, None, loaded, "required" if loaded.file.damage else "unused")
-                loads.append(self.load_of(process, need, False, (loaded.how._replace(path=loaded.file.real),)))
+                need = Need(name, by=None, loaded=loaded, use="required" if loaded.file.damage else "unused")
+                copy = loaded.how._replace(path=loaded.file.real)
+                loads.append(self.load_of(process, need, may_load=False, copies=(copy,)))
         return loads
 
     def _with_libcuda(self, consumer: Consumer, process: Process) -> Consumer:
@@ -135,8 +165,8 @@ class Recorder:
         need = process.needs.get(name)
         if need is None:
             runtime = next((need.loaded for key, need in process.needs.items() if key.startswith("libcudart.so")), None)
-            need = Need(name, runtime or process.main, None)
+            need = Need(name, by=runtime or process.main, loaded=None)
         copies = process.copies(need) if not self.context.machine.windows else ()
-        if copies and copies[0].via.startswith("DT_"):
+        if copies and copies[0].via in search.LINKED_IN:
             return consumer._replace(libcuda=tuple(driver_files.describe(self.context, copy) for copy in copies))
         return consumer

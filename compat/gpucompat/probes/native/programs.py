@@ -5,6 +5,7 @@ import re
 from gpucompat.formats import mangling
 from gpucompat.formats.binary import Binary, Import
 from gpucompat.formats.elf import Elf
+from gpucompat.model import search
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Known, Unknown, first_known
@@ -14,8 +15,6 @@ from gpucompat.probes.loader.process import Process
 from gpucompat.probes.native import builds
 from gpucompat.probes.native.loads import Recorder
 from gpucompat.probes.packages import consumers, extensions
-
-_SYSTEM = ("ld.so.cache", "a default folder", "the system folder")
 
 
 def locate(context: Context, wanted: str) -> str:
@@ -37,22 +36,25 @@ def _outside_python(item: Import) -> bool:
 
 def _with_its_libraries(context: Context, consumer: Consumer, process: Process) -> Consumer:
     """Programs such as llama.cpp keep their GPU code in a library of their own."""
-    for loaded in list(process.loaded.values()) if not consumer.code.get() else ():
+    if consumer.code.get():
+        return consumer
+    for loaded in process.loaded.values():
         name = file_name(loaded.how.path)
-        theirs = context.matrices.library_named(name) or name.lower().startswith(("libcu", "libnv", "libnpp", "nv"))
-        if not theirs and loaded.file.real != consumer.path and loaded.how.via != "the system folder":
-            part = builds.describe(context, Consumer(name, "extension"), loaded.file)
-            if part.uses_cuda() and (part.code.get() or not consumer.cuda.get()):
-                consumer = consumer._replace(
-                    backend=part.backend,
-                    code=part.code,
-                    ptx=part.ptx,
-                    cuda=first_known(part.cuda, consumer.cuda),
-                    cudnn=first_known(part.cudnn, consumer.cudnn),
-                    cudart=first_known(part.cudart, consumer.cudart),
-                )
-                if part.code.get():
-                    break
+        is_nvidias = context.matrices.library_named(name) or name.lower().startswith(("libcu", "libnv", "libnpp", "nv"))
+        if is_nvidias or loaded.file.real == consumer.path or loaded.how.via == search.SYSTEM_FOLDER:
+            continue
+        part = builds.describe(context, Consumer(name=name, kind="extension"), loaded.file)
+        if part.uses_cuda() and (part.code.get() or not consumer.cuda.get()):
+            consumer = consumer._replace(
+                backend=part.backend,
+                code=part.code,
+                ptx=part.ptx,
+                cuda=first_known(part.cuda, consumer.cuda),
+                cudnn=first_known(part.cudnn, consumer.cudnn),
+                cudart=first_known(part.cudart, consumer.cudart),
+            )
+            if part.code.get():
+                break
     return consumer
 
 
@@ -71,6 +73,20 @@ def _as_released(context: Context, consumer: Consumer, binary: Binary) -> Consum
     return consumer._replace(cuda=first_known(consumer.cuda, Known(build.value.cuda, build.origin, build.weak)))
 
 
+def _process_with(recorder: Recorder, path: str, binary: Binary) -> Process:
+    """A process that has started this program, or opened this library."""
+    windows = not isinstance(binary, Elf)
+    if binary.executable:
+        return recorder.context.process(path, architecture=binary.machine, windows=windows)
+    for_python = path.lower().endswith(".pyd") or ".cpython-" in path or ".abi3." in path
+    if for_python:
+        process = consumers.interpreter(recorder, path, windows)
+    else:
+        process = recorder.context.process(architecture=binary.machine, windows=windows)
+    process.open(path, "--binary", native=not for_python)
+    return process
+
+
 def observe(recorder: Recorder, path: str, frameworks: list[Consumer]) -> Consumer:
     context = recorder.context
     file = context.binaries.get(path)
@@ -80,22 +96,14 @@ def observe(recorder: Recorder, path: str, frameworks: list[Consumer]) -> Consum
     if host and host.name in recorder.processes and not binary.executable:
         return extensions.judge_file(recorder, path, host, recorder.processes[host.name])
     windows = not isinstance(binary, Elf)
-    if binary.executable:
-        process = context.process(path, binary.machine, windows)
-    else:
-        for_python = path.lower().endswith(".pyd") or ".cpython-" in path or ".abi3." in path
-        process = (
-            consumers.interpreter(recorder, path, windows)
-            if for_python
-            else context.process(None, binary.machine, windows)
-        )
-        process.open(path, "--binary", native=not for_python)
-    consumer = Consumer(file_name(path), "binary", file.real, file_name(path).lower().removesuffix(".exe"))
+    process = _process_with(recorder, path, binary)
+    name = file_name(path)
+    consumer = Consumer(name=name, kind="binary", path=file.real, package=name.lower().removesuffix(".exe"))
     consumer = _with_its_libraries(context, builds.describe(context, consumer, file), process)
     consumer = _as_released(context, consumer, binary)
     if windows != context.machine.windows:
         return consumer._replace(loads=Unknown("it is a program for another operating system"))
-    own = [real for real, loaded in process.loaded.items() if loaded.how.via not in _SYSTEM]
+    own = [real for real, loaded in process.loaded.items() if loaded.how.via not in search.OF_THE_SYSTEM]
     own = [real for real in own if not context.matrices.library_named(file_name(real))]
     chooser = (lambda item: True) if binary.executable else _outside_python
-    return recorder.complete(consumer, process, None, dict.fromkeys([*own, file.real], chooser))
+    return recorder.complete(consumer, process, also=dict.fromkeys([*own, file.real], chooser))

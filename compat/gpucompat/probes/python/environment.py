@@ -5,7 +5,7 @@ import re
 import sys
 from typing import NamedTuple
 
-from gpucompat.model.consumer import Python
+from gpucompat.model.consumer import Installer, Python
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.paths import file_name, folder_of
@@ -24,14 +24,23 @@ class Environment(NamedTuple):
     packages: Packages
 
 
+class _Layout(NamedTuple):
+    executable: str
+    version: Fact[Version]
+    prefix: str
+    paths: list[str]  # where it imports from; some of these may not exist
+
+
 def _interpreter_in(context: Context, prefix: str) -> str | None:
-    """A link whose target is not in the root still marks an environment."""
-    names = ("Scripts\\python.exe", "python.exe") if context.machine.windows else ("bin/python", "bin/python3")
-    paths = [
-        os.path.join(prefix, name) if context.machine.windows else f"{prefix.rstrip('/')}/{name}" for name in names
-    ]
-    present = next((path for path in paths if context.files.is_file(path)), None)
-    return present or (paths[0] if context.files.glob(prefix, "lib*/python3*/*-packages") else None)
+    if context.machine.windows:
+        paths = [os.path.join(prefix, name) for name in ("Scripts\\python.exe", "python.exe")]
+    else:
+        paths = [f"{prefix.rstrip('/')}/{name}" for name in ("bin/python", "bin/python3")]
+    for path in paths:
+        if context.files.is_file(path):
+            return path
+    # In a root folder the interpreter may be a link that leads out of it. The packages still mark an environment.
+    return paths[0] if context.files.glob(prefix, "lib*/python3*/*-packages") else None
 
 
 def _is_our_tool_environment(context: Context, interpreter: str) -> bool:
@@ -94,39 +103,65 @@ def _series(context: Context, prefix: str, *hints: str) -> str | None:
     return max(present, key=lambda name: Version.find(name) or Version("0"), default=None)
 
 
-def _read_layout(context: Context, interpreter: str) -> tuple[Fact[Version], str, list[str]] | None:
-    """The version, prefix and site folders, where the files tell them as the site module would."""
-    files, machine = context.files, context.machine
-    prefix, real = folder_of(folder_of(interpreter)), files.real(interpreter)
-    lines = files.text(f"{prefix}/pyvenv.cfg", 1 << 16).lstrip("\ufeff").splitlines()
-    config = {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in lines)}
-    written = config.get("version") or config.get("version_info") or ""
-    if not config:
-        prefix = folder_of(folder_of(real)) if files.is_file(real) else prefix
+def _venv_settings(context: Context, prefix: str) -> dict[str, str]:
+    lines = context.files.text(f"{prefix}/pyvenv.cfg", 1 << 16).lstrip("\ufeff").splitlines()
+    return {key.strip(): value.strip() for key, _, value in (line.partition("=") for line in lines)}
+
+
+def _is_plain_installation(context: Context, real: str, prefix: str, series: str) -> bool:
+    """Whether this is a real interpreter with its standard library beside it, and not a shim."""
+    has_library = any(context.files.is_file(f"{prefix}/{lib}/python{series}/os.py") for lib in ("lib", "lib64"))
+    return has_library and context.binaries.get(real).binary is not None
+
+
+def _user_sites(context: Context, series: str) -> list[str]:
+    environ = context.machine.environ
+    if environ.get("PYTHONNOUSERSITE"):
+        return []
+    home = environ.get("HOME") or ("" if context.machine.live else "/root")
+    base = environ.get("PYTHONUSERBASE") or (home and f"{home}/.local")
+    return [f"{base}/lib/python{series}/site-packages"] if base else []
+
+
+def _site_folders(context: Context, prefix: str, series: str, settings: dict[str, str]) -> list[str]:
+    """In the order in which the site module adds them."""
+    own = _sites_under(context, prefix, series)
+    if not settings:
+        return _user_sites(context, series) + own
+    if settings.get("include-system-site-packages", "").lower() != "true":
+        return own
+    inherited = _sites_under(context, folder_of(settings.get("home", "")), series)
+    return own + _user_sites(context, series) + inherited
+
+
+def _version_in_header(context: Context, prefix: str, series: str) -> str | None:
+    header = context.files.text(f"{prefix}/include/python{series}/patchlevel.h", 1 << 14)
+    defined = re.search(r'#define PY_VERSION\s{1,40}"([^"]{1,20})', header)
+    return defined[1] if defined else None
+
+
+def _read_layout(context: Context, interpreter: str) -> _Layout | None:
+    """What the files tell without running the interpreter, or None where only it can be trusted to know."""
+    machine = context.machine
+    real = context.files.real(interpreter)
+    prefix = folder_of(folder_of(interpreter))
+    settings = _venv_settings(context, prefix)
+    written = settings.get("version") or settings.get("version_info") or ""
+    if not settings and context.files.is_file(real):
+        prefix = folder_of(folder_of(real))
     series = _series(context, prefix, written, file_name(real))
-    standard = files.is_file(f"{prefix}/lib/python{series}/os.py") or files.is_file(
-        f"{prefix}/lib64/python{series}/os.py"
-    )
-    is_program = context.binaries.get(real).binary is not None
-    if not series or (
-        machine.live and not ((config or (standard and is_program)) and "PYTHONHOME" not in machine.environ)
-    ):
+    if not series:
         return None
-    sites = _sites_under(context, prefix, series)
-    if not config or config.get("include-system-site-packages", "").lower() == "true":
-        home = machine.environ.get("HOME") or ("" if machine.live else "/root")
-        base = machine.environ.get("PYTHONUSERBASE") or (home and f"{home}/.local")
-        user = (
-            [f"{base}/lib/python{series}/site-packages"] if base and not machine.environ.get("PYTHONNOUSERSITE") else []
-        )
-        inherited = _sites_under(context, folder_of(config.get("home", "")), series)
-        sites = [*sites, *user, *inherited] if config else [*user, *sites]
-    header = files.text(f"{prefix}/include/python{series}/patchlevel.h", 1 << 14) if not written else ""
-    full = re.search(r'#define PY_VERSION\s{1,40}"([^"]{1,20})', header)
-    version = Version.find(written or (full[1] if full else series))
-    fact: Fact[Version] = Known(version, "its files") if version else Unknown("its pyvenv.cfg is damaged")
+    if machine.live and "PYTHONHOME" in machine.environ:
+        return None
+    if machine.live and not settings and not _is_plain_installation(context, real, prefix, series):
+        return None
+    number = Version.find(written or _version_in_header(context, prefix, series) or series)
+    version: Fact[Version] = Known(number, "its files") if number else Unknown("its pyvenv.cfg is damaged")
     paths = [machine.absolute(entry) for entry in machine.entries("PYTHONPATH") if entry]
-    return fact, prefix, paths + [path for site in sites for path in (site, *_pth_entries(context, site))]
+    for site in _site_folders(context, prefix, series, settings):
+        paths += [site, *_pth_entries(context, site)]
+    return _Layout(executable=interpreter, version=version, prefix=prefix, paths=paths)
 
 
 def _pth_entries(context: Context, site: str) -> list[str]:
@@ -143,46 +178,55 @@ def _hooked_sources(context: Context, site: str) -> list[str]:
     return [folder_of(path.replace("\\\\", "\\")) for name, path in pairs if file_name(path) == name]
 
 
-def _ask(context: Context, interpreter: str) -> tuple[Version, str, str, list[str]] | str:
+def _ask(context: Context, interpreter: str) -> _Layout | Unknown:
     machine = context.machine
-    outcome = start_foreign_script(interpreter, "interpreter", [], machine.timeout, machine.environ).wait()
+    if not machine.live:
+        return Unknown("it is not in a Python environment")
+    job = start_foreign_script(interpreter, "interpreter", [], timeout=machine.timeout, environ=machine.environ)
+    outcome = job.wait()
     facts = outcome.merged().get("facts")
-    if isinstance(facts, list) and len(facts) > 3 and (version := Version.find(str(facts[0]))):
-        return version, str(facts[1]) or interpreter, str(facts[2]), list(map(str, facts[3:]))
-    return f"it did not answer as a Python interpreter ({outcome.detail})"
+    if isinstance(facts, list) and len(facts) > 3:
+        written, executable, prefix, *paths = map(str, facts)
+        if version := Version.find(written):
+            known = Known(version, "the interpreter")
+            return _Layout(executable=executable or interpreter, version=known, prefix=prefix, paths=paths)
+    return Unknown(f"it did not answer as a Python interpreter ({outcome.detail})")
+
+
+def _installer(context: Context, prefix: str, packages: Packages) -> Installer:
+    made_by_uv = "\nuv =" in context.files.text(f"{prefix}/pyvenv.cfg", 1 << 16)
+    if made_by_uv and (context.machine.which("uv") or not packages.get("pip")):
+        return "uv"
+    return "pip"
 
 
 def find_environment(context: Context, wanted: str | None) -> Environment | None:
     interpreter = _named(context, wanted) if wanted is not None else _default(context)
     if interpreter is None:
         return None
-    layout = _read_layout(context, interpreter)
-    if layout is None:
-        answer = _ask(context, interpreter) if context.machine.live else "it is not in a Python environment"
-        if isinstance(answer, str):
-            if wanted is not None:
-                raise InputError(f"--python {wanted}: {answer}")
-            context.unread[interpreter] = answer
-            return None
-        interpreter, layout = answer[1], (Known(answer[0], "the interpreter"), answer[2], answer[3])
-    version, prefix, paths = layout
-    paths = paths + [
-        source for path in paths if path.endswith("-packages") for source in _hooked_sources(context, path)
-    ]
+    layout = _read_layout(context, interpreter) or _ask(context, interpreter)
+    if isinstance(layout, Unknown):
+        if wanted is not None:
+            raise InputError(f"--python {wanted}: {layout.why}")
+        context.unread[interpreter] = layout.why
+        return None
+    paths = list(layout.paths)
+    for path in layout.paths:
+        if path.endswith("-packages"):
+            paths += _hooked_sources(context, path)
     sites = tuple(dict.fromkeys(context.files.real(path) for path in paths if context.files.is_dir(path)))
     packages = Packages(context.files, sites)
-    conda = _conda_packages(context, prefix)
-    made_by_uv = "\nuv =" in context.files.text(f"{prefix}/pyvenv.cfg", 1 << 16)
+    conda_packages = _conda_packages(context, layout.prefix)
     python = Python(
-        executable=interpreter,
-        version=version,
-        prefix=prefix,
-        installer="uv" if made_by_uv and (context.machine.which("uv") or not packages.get("pip")) else "pip",
-        conda=(conda_program(context.machine) or "conda") if conda else "",
+        executable=layout.executable,
+        version=layout.version,
+        prefix=layout.prefix,
+        installer=_installer(context, layout.prefix, packages),
+        conda=(conda_program(context.machine) or "conda") if conda_packages else "",
         packages=Known(packages.versions(), "dist-info folders"),
-        conda_packages=conda,
+        conda_packages=conda_packages,
     )
-    return Environment(python, sites, packages)
+    return Environment(python=python, sites=sites, packages=packages)
 
 
 def _conda_packages(context: Context, prefix: str) -> dict[str, str]:

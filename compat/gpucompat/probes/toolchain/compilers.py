@@ -2,9 +2,10 @@
 
 import contextlib
 import re
+from typing import NamedTuple
 
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
-from gpucompat.model.host import Compiler, Toolkit
+from gpucompat.model.host import Compiler, CompilerFamily, Toolkit
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
@@ -16,26 +17,45 @@ _NUMBER = r"([0-9]{1,3}\.[0-9]{1,3}(?:\.[0-9]{1,5})?)"
 _LAUNCHERS = ("ccache", "sccache", "distcc")
 
 
-def _for_nvcc(context: Context, nvcc: str, selector: str) -> tuple[str, str]:
-    """What nvcc takes for its compiler, and why. The last -ccbin wins, and any beats NVCC_CCBIN."""
+class _Choice(NamedTuple):
+    """A compiler as a setting names it, which may be a name, a path, a folder or a command."""
+
+    value: str
+    chosen_by: str
+    for_nvcc: bool = False
+
+
+class _Identity(NamedTuple):
+    family: CompilerFamily
+    version: Version
+
+
+def _for_nvcc(context: Context, nvcc: str, selector: str) -> _Choice:
+    """What nvcc takes for its compiler. The last -ccbin wins, and any beats NVCC_CCBIN."""
     environ = context.machine.environ
     for variable in ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"):
         if named := _CCBIN.findall(environ.get(variable, "")):
-            return named[-1].strip("\"'"), variable
+            return _Choice(named[-1].strip("\"'"), chosen_by=variable, for_nvcc=True)
     if environ.get("NVCC_CCBIN") and selector == "NVCC_CCBIN":
-        return environ["NVCC_CCBIN"], "NVCC_CCBIN"
+        return _Choice(environ["NVCC_CCBIN"], chosen_by="NVCC_CCBIN", for_nvcc=True)
     # nvcc.profile puts nvcc's own folder first on PATH.
-    beside = context.machine.program(folder_of(real_nvcc(context, nvcc)), _default_name(context))
-    return (beside, "nvcc's folder") if beside else (_default_name(context), "PATH")
+    if beside := context.machine.program(folder_of(real_nvcc(context, nvcc)), _default_name(context)):
+        return _Choice(beside, chosen_by="nvcc's folder", for_nvcc=True)
+    return _Choice(_default_name(context), chosen_by="PATH", for_nvcc=True)
 
 
 def _selector(context: Context, nvcc: str) -> str:
-    """Older releases ignore these variables, and then don't hold their names."""
+    """The variable that gives this nvcc another compiler. A release that ignores one does not hold its name."""
     binary = context.binaries.get(real_nvcc(context, nvcc)).binary
-    with contextlib.suppress(ValueError):
-        names = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS")
-        return next((name for name in names if binary is None or binary.text_after(name.encode()) is not None), "")
-    return "NVCC_CCBIN"
+    if binary is None:
+        return "NVCC_CCBIN"
+    try:
+        for name in ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS"):
+            if binary.text_after(name.encode()) is not None:
+                return name
+    except ValueError:
+        return "NVCC_CCBIN"
+    return ""
 
 
 def _default_name(context: Context) -> str:
@@ -50,31 +70,45 @@ def _locate(context: Context, value: str) -> str | None:
     return machine.which(value) or (machine.which(words[0]) if words else None)
 
 
-def _from_banner(text: str) -> tuple[str, Version] | None:
+def _from_banner(text: str) -> _Identity | None:
     if match := re.search(rf"clang version {_NUMBER}", text[:2000]):
-        return "clang", Version(match[1])
-    # "gcc (Debian 12.2.0-14) 12.2.0"; NVIDIA's and Intel's compilers have limits of their own.
+        return _Identity("clang", Version(match[1]))
+    # gcc prints "gcc (Debian 12.2.0-14) 12.2.0". Intel's compiler imitates that, but has limits of its own.
     match = re.match(rf"\S{{0,99}}(?:cc|\+\+)\S{{0,20}} \([^\n]{{0,200}}\) {_NUMBER}", text)
-    return ("gcc", Version(match[1])) if match and "(ICC)" not in match[0] else None
+    return _Identity("gcc", Version(match[1])) if match and "(ICC)" not in match[0] else None
 
 
-def _on_disk(context: Context, path: str) -> tuple[str, Version] | None:
+def _msvc_version(context: Context, real: str) -> Version | None:
+    with contextlib.suppress(ValueError):
+        resource: Version | None = getattr(context.binaries.get(real).binary, "file_version", lambda: None)()
+        if resource:
+            return resource.cut()
+        # Toolset 14.44 has compiler 19.44.
+        if toolset := re.search(r"MSVC[\\/]14\.([0-9]{1,2})\.", real):
+            return Version(f"19.{toolset[1]}")
+    return None
+
+
+def _only_gcc_beside(context: Context, real: str) -> Version | None:
+    """gcc keeps its own files in a folder that is named for its version."""
+    folders = context.files.glob(folder_of(folder_of(real)), "lib*/gcc/*/[0-9]*")
+    versions = {Version.find(file_name(folder)) for folder in folders}
+    return versions.pop() if len(versions) == 1 else None
+
+
+def _on_disk(context: Context, path: str) -> _Identity | None:
     real = context.files.real(path)
     name = file_name(real).lower()
     if name == "cl.exe":
-        # Toolset 14.44 has compiler 19.44.
-        toolset = re.search(r"MSVC[\\/]14\.([0-9]{1,2})\.", real)
-        with contextlib.suppress(ValueError):
-            resource = getattr(context.binaries.get(real).binary, "file_version", lambda: None)()
-            version = resource.cut() if resource else Version(f"19.{toolset[1]}") if toolset else None
-            return ("msvc", version) if version else None
+        version = _msvc_version(context, real)
+        return _Identity("msvc", version) if version else None
     suffix = re.search(r"-([0-9]{1,2})$", name) or re.search(r"/llvm-([0-9]{1,2})/", real)
     if "clang" in name:
-        return ("clang", Version(suffix[1])) if suffix else None
-    folders = context.files.glob(folder_of(folder_of(real)), "lib*/gcc/*/[0-9]*") if not suffix else []
-    versions = {Version.find(file_name(folder)) for folder in folders}
-    version = Version(suffix[1]) if suffix else versions.pop() if len(versions) == 1 else None
-    return ("gcc", version) if version and re.search(r"cc|\+\+", name) else None
+        return _Identity("clang", Version(suffix[1])) if suffix else None
+    if not re.search(r"cc|\+\+", name):
+        return None
+    version = Version(suffix[1]) if suffix else _only_gcc_beside(context, real)
+    return _Identity("gcc", version) if version else None
 
 
 def _installed(context: Context) -> list[str]:
@@ -100,39 +134,65 @@ def _visual_studio(context: Context) -> list[str]:
     return [context.files.real(cl) for root in roots[:20] if root for cl in context.files.glob(root, pattern)[::-1]]
 
 
-def observe(context: Context, toolkit: Toolkit | None) -> Fact[tuple[Compiler, ...]]:
-    machine, nvcc = context.machine, toolkit.nvcc.get() if toolkit else None
-    selector = _selector(context, nvcc) if nvcc else ""
-    called = _for_nvcc(context, nvcc, selector) if nvcc else None
-    others = _installed(context) if called else []
-    wanted = [(*(called or (_default_name(context), "PATH")), called is not None)]
-    wanted += [(value, name, False) for name in ("CUDAHOSTCXX", "CXX", "CC") if (value := machine.environ.get(name))]
-    chosen = [Compiler(_locate(context, value) or "", why, for_nvcc) for value, why, for_nvcc in wanted]
-    if machine.windows and not chosen[0].path and chosen[0].chosen_by == "PATH" and others:
-        # Outside a developer prompt, build tools find Visual Studio's newest for nvcc.
-        chosen[0] = Compiler(others[0], "Visual Studio", True)
-    chosen[0] = chosen[0]._replace(selector=selector)
-    runnable = {compiler.path for compiler in chosen if compiler.path and machine.live and not machine.windows}
+def _choices(context: Context, nvcc: str | None, selector: str) -> list[_Choice]:
+    """First the compiler that nvcc calls, or the default one if there is no nvcc; then those that builds pass it."""
+    choices = [_for_nvcc(context, nvcc, selector) if nvcc else _Choice(_default_name(context), chosen_by="PATH")]
+    for variable in ("CUDAHOSTCXX", "CXX", "CC"):
+        if value := context.machine.environ.get(variable):
+            choices.append(_Choice(value, chosen_by=variable))
+    return choices
+
+
+def _ask_versions(context: Context, compilers: list[Compiler]) -> dict[str, Job]:
+    machine = context.machine
+    if machine.windows or not machine.live:
+        return {}
+    paths = {compiler.path for compiler in compilers if compiler.path}
     environ = {**machine.environ, "LC_ALL": "C"}
-    jobs = {path: Job([path, "--version"], machine.timeout, environ) for path in runnable}
+    return {path: Job([path, "--version"], machine.timeout, environ) for path in paths}
+
+
+def observe(context: Context, toolkit: Toolkit | None) -> Fact[tuple[Compiler, ...]]:
+    nvcc = toolkit.nvcc.get() if toolkit else None
+    selector = _selector(context, nvcc) if nvcc else ""
+    others = _installed(context) if nvcc else []
+    choices = _choices(context, nvcc, selector)
+    chosen = [
+        Compiler(path=_locate(context, choice.value) or "", chosen_by=choice.chosen_by, for_nvcc=choice.for_nvcc)
+        for choice in choices
+    ]
+    if context.machine.windows and not chosen[0].path and chosen[0].chosen_by == "PATH" and others:
+        # Outside a developer prompt, build tools find Visual Studio's newest for nvcc.
+        chosen[0] = Compiler(path=others[0], chosen_by="Visual Studio", for_nvcc=True)
+    chosen[0] = chosen[0]._replace(selector=selector)
+    jobs = _ask_versions(context, chosen)
     found = []
-    for compiler, (value, _, _) in zip(chosen, wanted, strict=True):
+    for compiler, choice in zip(chosen, choices, strict=True):
         if compiler.path:
             found.append(_identify(context, compiler, jobs.get(compiler.path)))
         elif compiler.for_nvcc:
-            found.append(compiler._replace(path=value, family=Absent(compiler.chosen_by), version=Absent(value)))
+            found.append(
+                compiler._replace(path=choice.value, family=Absent(compiler.chosen_by), version=Absent(choice.value))
+            )
+    # Several names may lead to one file, which is listed under the first of them.
     by_file = {context.files.real(path): path for path in reversed(others)}
-    found += [_identify(context, Compiler(path, ""), None) for path in reversed(by_file.values())]
-    kept = tuple(compiler for compiler in found if compiler.chosen_by or compiler.version.get())
-    return Known(kept, "a search") if kept else Absent("PATH")
+    for path in reversed(by_file.values()):
+        compiler = _identify(context, Compiler(path=path, chosen_by=""), job=None)
+        if compiler.version.get():
+            found.append(compiler)
+    return Known(tuple(found), "a search") if found else Absent("PATH")
 
 
 def _identify(context: Context, compiler: Compiler, job: Job | None) -> Compiler:
-    outcome = job.wait() if job else None
-    identity = _from_banner(outcome.output) if outcome else _on_disk(context, compiler.path)
+    if job:
+        outcome = job.wait()
+        identity = _from_banner(outcome.output)
+        origin = f"{compiler.path} --version"
+        unknown = Unknown(f"{origin} gave no gcc or clang version ({outcome.detail})")
+    else:
+        identity = _on_disk(context, compiler.path)
+        origin = f"the files of {compiler.path}"
+        unknown = Unknown(f"{origin} don't tell its version")
     if identity is None:
-        why = f"{compiler.path} --version gave no gcc or clang version ({outcome.detail})" if outcome else None
-        unknown = Unknown(why or f"the files of {compiler.path} don't tell its version")
         return compiler._replace(family=unknown, version=unknown)
-    origin = f"{compiler.path} --version" if outcome else f"the files of {compiler.path}"
-    return compiler._replace(family=Known(identity[0], origin), version=Known(identity[1], origin))
+    return compiler._replace(family=Known(identity.family, origin), version=Known(identity.version, origin))

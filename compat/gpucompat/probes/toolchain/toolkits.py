@@ -2,10 +2,11 @@
 
 import contextlib
 import re
+from typing import NamedTuple
 
 from gpucompat.formats import host_config
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
-from gpucompat.model.host import CompilerLimits, Toolkit
+from gpucompat.model.host import CompilerLimits, FoundBy, Toolkit
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
@@ -13,12 +14,26 @@ from gpucompat.probes.python.environment import Environment
 from gpucompat.system.process import Job
 
 DEBIAN_ROOT = "/usr/lib/nvidia-cuda-toolkit"
-CHOSEN_BY = ("PATH", "CUDA_HOME", "CUDA_PATH", "conda", "default")
+# The ways of finding a toolkit that can make it the active one. The first is the strongest.
+CHOSEN_BY: tuple[FoundBy, ...] = ("PATH", "CUDA_HOME", "CUDA_PATH", "conda", "default")
 _RELEASE = re.compile(r"release ([0-9]{1,3}\.[0-9]{1,3})(?:, V([0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,5}))?")
 _VERSION_FILES = (
     ("version.json", r'"cuda(?:_nvcc|_cudart)?" ?: ?\{[^{}]{0,200}"version" ?: ?"([0-9.]{3,12})'),
     ("version.txt", r"CUDA Version ([0-9.]{3,12})"),
 )
+
+
+class _Candidate(NamedTuple):
+    path: str  # an nvcc, or a folder that may be a toolkit
+    found_by: FoundBy
+
+
+class _Installation(NamedTuple):
+    nvcc: str | None
+    found_by: list[FoundBy]
+
+    def is_chosen(self) -> bool:
+        return any(way in CHOSEN_BY for way in self.found_by)
 
 
 def library_folders(context: Context, root: str) -> list[str]:
@@ -33,6 +48,7 @@ def library_folders(context: Context, root: str) -> list[str]:
 
 
 def _header(context: Context, root: str, name: str) -> tuple[str, str]:
+    """The header's path and the start of its text. Both are empty if it is not there."""
     top = "/usr" if root == DEBIAN_ROOT else root
     for folder in [f"{top}/include", *context.files.glob(top, "targets/*/include"), f"{top}/Library/include"]:
         if text := context.files.text(f"{folder}/{name}", 1 << 15):
@@ -41,39 +57,60 @@ def _header(context: Context, root: str, name: str) -> tuple[str, str]:
 
 
 def real_nvcc(context: Context, path: str) -> str:
-    """Through links, and through the wrapper scripts of Debian and of module systems."""
+    """Follows links, and the wrapper scripts of Debian and of module systems."""
     real = context.files.real(path)
     head = context.files.text(real, 4096)
     wrapped = re.search(r"""[\s"'](/[^\s"'$]{0,400}/nvcc)[\s"']""", head) if head.startswith("#!") else None
     return context.files.real(wrapped[1]) if wrapped and context.files.is_file(wrapped[1]) else real
 
 
-def _candidates(context: Context, python: Environment | None) -> list[tuple[str, str]]:
-    machine, files = context.machine, context.files
-    found: list[tuple[str, str]] = []
-    for folder in machine.path_folders():
-        nvcc = machine.program(folder, "nvcc")
-        if nvcc and file_name(files.real(nvcc)) not in ("ccache", "sccache"):
-            found.append((nvcc, "PATH" if not found else "folder"))
+def _on_path(context: Context) -> list[_Candidate]:
+    """PATH chooses its first nvcc. Those that follow are merely installed."""
+    machine = context.machine
+    folders = machine.path_folders()
+    programs = filter(None, (machine.program(folder, "nvcc") for folder in folders))
+    compilers = [nvcc for nvcc in programs if file_name(context.files.real(nvcc)) not in ("ccache", "sccache")]
     # A runtime image has the toolkit's bin on PATH, and no nvcc in it.
-    on_path = [folder_of(folder.rstrip("/")) for folder in machine.path_folders()]
-    found += [(root, "folder" if found else "PATH") for root in on_path if file_name(root).startswith("cuda")]
-    found += [
-        (machine.absolute(value), name) for name in ("CUDA_HOME", "CUDA_PATH") if (value := machine.environ.get(name))
+    parents = (folder_of(folder.rstrip("/")) for folder in folders)
+    roots = [parent for parent in parents if file_name(parent).startswith("cuda")]
+    if not compilers:
+        return [_Candidate(root, "PATH") for root in roots]
+    first, *others = compilers
+    return [_Candidate(first, "PATH"), *(_Candidate(path, "folder") for path in others + roots)]
+
+
+def _in_usual_folders(context: Context) -> list[_Candidate]:
+    files = context.files
+    if context.machine.windows:
+        programs = context.machine.environ.get("PROGRAMFILES", "C:\\Program Files")
+        roots = files.glob(f"{programs}\\NVIDIA GPU Computing Toolkit\\CUDA", "v*")
+        return [_Candidate(root, "folder") for root in roots]
+    roots = [
+        *files.glob("/usr/local", "cuda*"),
+        *files.glob("/opt", "cuda*"),
+        *files.glob("/opt/nvidia", "hpc_sdk/*/*/cuda/[0-9]*"),
+        *files.glob("/opt", "cuda/[0-9]*"),
+        DEBIAN_ROOT,
     ]
-    found += [(value, "folder") for name, value in machine.environ.items() if name.startswith("CUDA_PATH_V")]
-    prefixes = [python.python.prefix if python else "", machine.environ.get("CONDA_PREFIX", "")]
-    found += [(prefix, "conda") for prefix in prefixes if prefix and files.is_dir(f"{prefix}/conda-meta")]
-    if machine.windows:
-        programs = machine.environ.get("PROGRAMFILES", "C:\\Program Files")
-        found += [(root, "folder") for root in files.glob(f"{programs}\\NVIDIA GPU Computing Toolkit\\CUDA", "v*")]
-    else:
-        found += [(root, "default") for root in ("/usr/local/cuda", "/opt/cuda")]
-        for top, pattern in (("/usr/local", "cuda*"), ("/opt", "cuda*"), ("/opt/nvidia", "hpc_sdk/*/*/cuda/[0-9]*")):
-            found += [(root, "folder") for root in files.glob(top, pattern)]
-        found += [(root, "folder") for root in [*files.glob("/opt", "cuda/[0-9]*"), DEBIAN_ROOT]]
-    wheels = (root for site in (python.sites if python else ()) for root in files.glob(site, "nvidia/cu[0-9]*"))
-    return found + [(root, "wheel") for root in wheels if machine.program(f"{root}/bin", "nvcc")]
+    defaults = [_Candidate("/usr/local/cuda", "default"), _Candidate("/opt/cuda", "default")]
+    return defaults + [_Candidate(root, "folder") for root in roots]
+
+
+def _candidates(context: Context, python: Environment | None) -> list[_Candidate]:
+    machine, files = context.machine, context.files
+    found = _on_path(context)
+    for variable in ("CUDA_HOME", "CUDA_PATH"):
+        if value := machine.environ.get(variable):
+            found.append(_Candidate(machine.absolute(value), variable))
+    found += [_Candidate(value, "folder") for name, value in machine.environ.items() if name.startswith("CUDA_PATH_V")]
+    for prefix in (python.python.prefix if python else "", machine.environ.get("CONDA_PREFIX", "")):
+        if prefix and files.is_dir(f"{prefix}/conda-meta"):
+            found.append(_Candidate(prefix, "conda"))
+    found += _in_usual_folders(context)
+    for site in python.sites if python else ():
+        roots = files.glob(site, "nvidia/cu[0-9]*")
+        found += [_Candidate(root, "wheel") for root in roots if machine.program(f"{root}/bin", "nvcc")]
+    return found
 
 
 def _version_on_disk(context: Context, root: str, nvcc: str | None) -> Fact[Version]:
@@ -107,42 +144,62 @@ def _limits(context: Context, root: str) -> Fact[CompilerLimits]:
     return Unknown("its host_config.h was not found")
 
 
-def observe(context: Context, python: Environment | None) -> Fact[tuple[Toolkit, ...]]:
-    machine, files = context.machine, context.files
-    roots: dict[str, tuple[str | None, list[str]]] = {}
-    for path, how in _candidates(context, python):
+def _has_runtime(context: Context, root: str) -> bool:
+    names = (name for folder in library_folders(context, root) for name in context.files.names(folder))
+    return any(name.startswith(("libcudart.so", "cudart64_")) for name in names)
+
+
+def _installations(context: Context, python: Environment | None) -> dict[str, _Installation]:
+    """The candidates that hold an nvcc or a runtime, by their real roots."""
+    files = context.files
+    found: dict[str, _Installation] = {}
+    for path, found_by in _candidates(context, python):
         if not files.stat(path):
             continue
-        nvcc = path if files.is_file(path) else machine.program(f"{path}/bin", "nvcc")
+        nvcc = path if files.is_file(path) else context.machine.program(f"{path}/bin", "nvcc")
         root = files.real(folder_of(folder_of(real_nvcc(context, nvcc))) if nvcc else path)
-        if root not in roots:
-            names = (name for folder in library_folders(context, root) for name in files.names(folder))
-            if not nvcc and not any(name.startswith(("libcudart.so", "cudart64_")) for name in names):
-                continue
-            roots[root] = nvcc, []
-        roots[root][1].append(how)
-    ranks = {root: min(CHOSEN_BY.index(h) if h in CHOSEN_BY else 9 for h in hows) for root, (_, hows) in roots.items()}
-    active = min((root for root in roots if ranks[root] < 9), key=ranks.__getitem__, default=None)
-    jobs = {
-        root: Job([nvcc, "--version"], machine.timeout, machine.environ)
-        for root, (nvcc, _) in roots.items()
-        if nvcc and machine.live and ranks[root] < 9
-    }
+        if root in found:
+            found[root].found_by.append(found_by)
+        elif nvcc or _has_runtime(context, root):
+            found[root] = _Installation(nvcc=nvcc, found_by=[found_by])
+    return found
+
+
+def _active_root(installations: dict[str, _Installation]) -> str | None:
+    for way in CHOSEN_BY:
+        for root, installation in installations.items():
+            if way in installation.found_by:
+                return root
+    return None
+
+
+def _version(context: Context, root: str, nvcc: str | None, job: Job | None) -> Fact[Version]:
+    if job:
+        outcome = job.wait()
+        if match := _RELEASE.search(outcome.output):
+            return Known(Version(match[2] or match[1]), "nvcc --version")
+        context.unread[f"{nvcc} --version"] = f"it gave no version: {outcome.detail}"
+    return _version_on_disk(context, root, nvcc)
+
+
+def observe(context: Context, python: Environment | None) -> Fact[tuple[Toolkit, ...]]:
+    machine = context.machine
+    installations = _installations(context, python)
+    active = _active_root(installations)
+    # Only an nvcc that something chooses is run. The files of the others tell their versions.
+    jobs = {}
+    for root, installation in installations.items():
+        if machine.live and installation.nvcc and installation.is_chosen():
+            jobs[root] = Job([installation.nvcc, "--version"], machine.timeout, machine.environ)
     toolkits = []
-    for root, (nvcc, hows) in roots.items():
-        outcome = jobs[root].wait() if root in jobs else None
-        match = _RELEASE.search(outcome.output) if outcome else None
-        if outcome and not match:
-            context.unread[f"{nvcc} --version"] = f"it gave no version: {outcome.detail}"
-        version = Known(Version(match[2] or match[1]), "nvcc --version") if match else None
-        toolkits.append(
-            Toolkit(
-                root,
-                version or _version_on_disk(context, root, nvcc),
-                Known(nvcc, hows[0]) if nvcc else Absent(f"{root}/bin"),
-                _limits(context, root) if nvcc else Absent("it has no nvcc"),
-                tuple(dict.fromkeys(hows)),
-                root == active,
-            )
+    for root, (nvcc, found_by) in installations.items():
+        toolkit = Toolkit(
+            root=root,
+            version=_version(context, root, nvcc, jobs.get(root)),
+            nvcc=Known(nvcc, found_by[0]) if nvcc else Absent(f"{root}/bin"),
+            limits=_limits(context, root) if nvcc else Absent("it has no nvcc"),
+            found_by=tuple(dict.fromkeys(found_by)),
+            active=root == active,
         )
+        toolkits.append(toolkit)
     return Known(tuple(toolkits), "a search") if toolkits else Absent("PATH, CUDA_HOME and the usual folders")
