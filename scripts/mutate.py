@@ -46,6 +46,8 @@ SLOWDOWN = 3
 GRACE_SECONDS = 10
 # A mutant may allocate without end.
 MOST_MEMORY = 4 << 30
+# pytest's exit status for files whose tests all belong to another tier.
+NO_TESTS_SELECTED = 5
 
 
 class Mutant(NamedTuple):
@@ -156,7 +158,7 @@ class Workplace:
                 start_new_session=True,
             )
         try:
-            return process.wait(timeout) == 0
+            return process.wait(timeout) in (0, NO_TESTS_SELECTED)
         except subprocess.TimeoutExpired:
             return False
         finally:

@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from tests.support import native, trees
+from tests.support import host, native, trees
+
+TIERS_ON_THE_HOST = ("real", "wine", "gpu", "whole_gpu")
 
 
 def pytest_addoption(parser):
@@ -23,6 +25,17 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip("needs Linux"))
         if item.get_closest_marker("gpuless") and has_gpu:
             item.add_marker(pytest.mark.skip("needs a machine without an NVIDIA driver"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """Hides this machine's CUDA from a quick test. An autouse fixture would come too late for a module's fixtures."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(map(item.get_closest_marker, TIERS_ON_THE_HOST)):
+            patch.setenv(host.VARIABLE, host.cuda_paths())
+            for name in [name for name in os.environ if name.startswith(host.CHOOSING_VARIABLES)]:
+                patch.delenv(name)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jsonschema
 
 import gpucompat
+from tests.support import host
 
 REPOSITORY = Path(__file__).parents[2]
 SCHEMA = json.loads((Path(gpucompat.__file__).parent / "result.schema.json").read_text())
@@ -38,6 +39,8 @@ def environment(**variables):
     base = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
     if sys.platform == "win32":
         base = {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ} | {"PYTHONUTF8": "1"}
+    # conftest.py sets this for the quick tests.
+    base[host.VARIABLE] = os.environ.get(host.VARIABLE)
     return {name: str(value) for name, value in (base | variables).items() if value is not None}
 
 
@@ -64,6 +67,11 @@ def judge(*words, **options):
     jsonschema.validate(done.json, SCHEMA)
     assert done.json["bugs"] == []
     return done
+
+
+def check(site, *words, **variables):
+    """Checks the environment that has this site-packages."""
+    return judge("check", "--python", site.parents[2], *words, **variables)
 
 
 def refused(*words, **options):

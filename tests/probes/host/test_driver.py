@@ -8,21 +8,12 @@ import uuid
 import pytest
 
 from tests.support import native, trees
-from tests.support.command import COMMAND, environment, judge, processes_with, run
+from tests.support.command import COMMAND, environment, processes_with, run
 
 pytestmark = [pytest.mark.linux, pytest.mark.gpuless]
+
+
 PAIR = "Tesla T4:7.5,Tesla T4:7.5"
-
-
-@pytest.fixture
-def doctor(stand_in, site):
-    def call(*words, path=stand_in, **settings):
-        variables = {
-            name if name.startswith("CUDA_") else f"STAND_IN_{name}": value for name, value in settings.items()
-        }
-        return judge("doctor", "--python", site.parents[2], *words, LD_LIBRARY_PATH=path, **variables)
-
-    return call
 
 
 def test_healthy_cards(doctor, stand_in):
@@ -154,29 +145,3 @@ def test_signals_leave_no_child(stand_in, name):
         assert (process.wait(5), process.stderr.read()) == (-9 if name == "SIGKILL" else 128 + number, b"")
     time.sleep(0.3)
     assert processes_with(marker) == []
-
-
-@pytest.mark.parametrize(
-    ("settings", "causes"),
-    [
-        ({}, []),
-        ({"FAULT": "launch", "BAD": 1}, ["hardware"]),
-        ({"FAULT": "wrong", "BAD": 1}, ["hardware"]),
-        ({"FAULT": "crash", "BAD": 0}, ["hardware"]),
-        ({"FAULT": "full", "BAD": 1}, []),
-        ({"FAULT": "crash", "GPUS": "Tesla T4:7.5"}, ["driver-state"]),
-    ],
-)
-def test_deep_runs_each_card_by_itself(doctor, settings, causes):
-    found = doctor("--deep", **{"GPUS": PAIR, **settings})
-    assert found.causes() == causes
-    assert "GPU 0: running a kernel" in found.err
-    assert any("busy or full" in item["reason"] for item in found.json["undecided"]) == (
-        settings.get("FAULT") == "full"
-    )
-
-
-def test_deep_uses_the_curand_that_the_binary_loads(doctor, tmp_path):
-    library = native.curand(tmp_path / "libcurand.so.10", 10400, "int curandCreateGenerator(void) { return 203; }")
-    found = doctor("--deep", "--binary", native.program(tmp_path / "marian", library, native.runpath(tmp_path)))
-    assert (found.first["id"], found.first["quote"]) == ("work-fails", "curandCreateGenerator: curand error 203")

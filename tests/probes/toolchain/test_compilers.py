@@ -1,10 +1,11 @@
-import sys
+"""The host compiler that nvcc will call, and programs that answer badly when asked for their version."""
+
 import time
 
 import pytest
 
 from tests.support import trees
-from tests.support.command import judge, refused, run
+from tests.support.command import judge, refused
 
 pytestmark = pytest.mark.linux
 
@@ -63,14 +64,6 @@ def test_the_header_outranks_the_table(doctor, tmp_path):
     assert "host-compiler" in [item["id"] for item in doctor(path="gcc16").json["undecided"]]
 
 
-def test_wrapper_script_leads_to_its_toolkit(site, tmp_path):
-    trees.write(
-        tmp_path / "bin/nvcc", f'#!/bin/sh\nexec {trees.toolkit(tmp_path / "real")}/bin/nvcc "$@"\n', executable=True
-    )
-    toolkits = run("snapshot", "--python", site.parents[2], PATH=tmp_path / "bin").json["toolkits"]["value"]
-    assert [one["root"] for one in toolkits if one.get("active")] == [str(tmp_path / "real")]
-
-
 MISBEHAVIOURS = {"hangs": "/bin/sleep 60", "floods": "exec /usr/bin/yes", "babbles": "printf '\\377\\033[2J?'"}
 
 
@@ -86,27 +79,3 @@ def test_misbehaving_programs(doctor, tmp_path, program, how):
     if "python" in program:
         assert judge("check", "--timeout", "1", PATH=f"{tmp_path}/cuda/bin:{tmp_path}/gcc15").status == 3
         assert "did not answer" in refused("doctor", "--timeout", "1", "--python", tmp_path / program)
-
-
-def test_the_active_environment_is_the_default(site):
-    trees.torch_metadata(site)
-    assert judge("doctor", VIRTUAL_ENV=site.parents[2]).json["summary"]["torch"] == "2.14.1+cu130"
-    assert judge("doctor", CONDA_PREFIX=site.parents[2]).json["summary"]["torch"] == "2.14.1+cu130"
-
-
-def test_an_interpreter_behind_a_shim_is_asked(site, tmp_path):
-    trees.torch_metadata(site)
-    trees.write(site / "sitecustomize.py", "print('@gpucompat {noise', end='')")
-    trees.write(tmp_path / "json.py", "raise SystemExit('shadowed')")
-    trees.write(tmp_path / "torch.py", "raise SystemExit('shadowed')")
-    shim = trees.write(tmp_path / "shim", f'#!/bin/sh\nPYTHONPATH={site} exec {sys.executable} "$@"\n', executable=True)
-    assert judge("doctor", "--python", shim, cwd=tmp_path).json["summary"]["torch"] == "2.14.1+cu130"
-
-
-def test_damaged_dist_info(site):
-    trees.torch(site)
-    for name in ("torch-2.14.1.dist-info/METADATA", "nvidia_nccl_cu13-2.30.7.dist-info/RECORD"):
-        trees.write(site / name, b"\xff\0,,,\nnvidia/nccl/lib/libnccl.so.2,,x\nRequires-Dist: >>\n.so,")
-    for name in ("-.dist-info", "~orch-1.dist-info", "nvidia_cublas-x.dist-info", "a\nb-1.dist-info"):
-        trees.write(site / name)
-    assert judge("check", "--python", site.parents[2]).status == 0
