@@ -4,14 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from gpucompat.matrix import store, update, validate
+from gpucompat.matrix import documents, store, update, validate
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    files = {name: store.shipped(name) for name in update.file_names()}
+    files = documents.all_shipped()
     if problems := validate.problems(store.Store(files=files)):
         print(*problems, sep="\n", file=sys.stderr)
         return 1

@@ -1,4 +1,4 @@
-"""Build hook: put a JSON twin of each matrix in the wheel, because JSON parses some 50 times faster."""
+"""Build hook: put a JSON copy of each matrix in the wheel, because JSON parses some 50 times faster."""
 
 import json
 import sys
@@ -14,16 +14,23 @@ else:
     import tomli as tomllib
 
 
+def _read(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
 class CompileMatrices(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         if version == "editable":
             return
-        for source in Path(self.root, "matrices").glob("*.toml"):
-            twin = Path(self._scratch.name, f"{source.stem}.json")
-            tables = tomllib.loads(source.read_text(encoding="utf-8"))
-            twin.write_text(json.dumps(tables, default=str, separators=(",", ":")), encoding="ascii")
-            build_data["force_include"][str(twin)] = f"gpucompat/matrices/{twin.name}"
+        folder = Path(self.root, "matrices")
+        documents = {source.stem: _read(source) for source in folder.glob("*.toml")}
+        descriptors = sorted(folder.glob("packages/*.toml"))
+        documents["packages"] = {f"packages/{source.stem}": _read(source) for source in descriptors}
+        for name, document in documents.items():
+            copy = Path(self._scratch.name, f"{name}.json")
+            copy.write_text(json.dumps(document, default=str, separators=(",", ":")), encoding="ascii")
+            build_data["force_include"][str(copy)] = f"gpucompat/matrices/{copy.name}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()

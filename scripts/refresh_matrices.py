@@ -41,7 +41,10 @@ def main() -> int:
     if unknown := set(options.tables) - READERS.keys():
         parser.error(f"there is no reader for {', '.join(unknown)}")
     index, tables = Index(configured_url()), options.tables or ([] if options.compat or options.pci_ids else READERS)
-    before = {path.stem: path.read_text(encoding="utf-8") for path in options.folder.glob("*.toml")}
+    paths = {
+        path.relative_to(options.folder).with_suffix("").as_posix(): path for path in options.folder.rglob("*.toml")
+    }
+    before = {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
     after, disagreements, count = dict(before), [], 0
     try:
         for seen in chain(
@@ -66,7 +69,7 @@ def main() -> int:
             )
         )
         if options.write:
-            (options.folder / f"{name}.toml").write_text(after[name], encoding="utf-8")
+            paths[name].write_text(after[name], encoding="utf-8")
     print(*disagreements, f"Compared {count} rows; {len(disagreements)} values disagree.", sep="\n", file=sys.stderr)
     return int(bool(disagreements) and not options.overwrite)
 

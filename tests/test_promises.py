@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -83,3 +84,34 @@ def test_doctor_imports_no_slow_library():
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert "gpucompat.render.text" in imported
     assert not imported & {"typer", "requests", "packaging.markers", "xml.etree.ElementTree"}
+
+
+@pytest.mark.parametrize("name", ["update-1", "update-2"])
+def test_an_installed_update_opens_whole(name, tmp_path):
+    shutil.copytree(FORMATS / name, tmp_path / "gpucompat")
+    shown = run("matrix", "show", "--format", "json", XDG_DATA_HOME=tmp_path).json
+    for document in json.loads((FORMATS / name / "matrices.json").read_text())["files"].values():
+        for table in document.keys() - {"format", "date"}:
+            for row in document[table]:
+                assert any(contains(other, row) for other in shown[table]), row
+    found = judge("doctor", "--from", FORMATS / "snapshot-1.json", XDG_DATA_HOME=tmp_path).json
+    assert found["matrices"] == ["updated tables of 2099-01-01"] and found["summary"]["torch"]
+
+
+@pytest.mark.parametrize("name", ["site-1", "site-2"])
+def test_a_sites_rows_stay_valid(name):
+    assert run("matrix", "validate", "--matrices", FORMATS / name).status == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "knowledge"),
+    [
+        ("host", ["complete", "observed", "machine"]),
+        ("root", ["complete", "observed", "file-system"]),
+        ("image", ["complete", "observed", "file-system"]),
+        ("text", ["partial", "stated", "any-machines"]),
+    ],
+)
+def test_a_snapshot_that_does_not_say_what_it_knows_has_its_sources_knowledge(source, knowledge):
+    snapshot = gpucompat.Snapshot.from_dict({"snapshot_version": 1, "source": source})
+    assert list(snapshot.to_dict()["knowledge"].values()) == knowledge

@@ -56,11 +56,13 @@ def torch(index: Index) -> Iterator[Seen]:
         source = f"{wheel.cited}: METADATA, version.py, lib/libtorch_python.so"
         if cuda:
             key = {"package": "torch", "release": release, "cuda": cuda}
-            yield Seen("torch", "build", key, facts, source, partial(_new_torch, index, release, wheel, cuda))
+            yield Seen("packages/torch", "build", key, facts, source, partial(_new_torch, index, release, wheel, cuda))
 
 
 def _build(package: str, release: str, facts: Row, source: str, rest: Row, **key: object) -> Seen:
-    return Seen(package, "build", {"package": package, "release": release, **key}, facts, source, lambda _: rest)
+    return Seen(
+        f"packages/{package}", "build", {"package": package, "release": release, **key}, facts, source, lambda _: rest
+    )
 
 
 def tensorflow(index: Index) -> Iterator[Seen]:

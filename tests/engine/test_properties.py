@@ -4,13 +4,24 @@ import random
 
 import pytest
 
-from gpucompat.engine import plan, recommend
-from gpucompat.engine.judge import fold, judge
+from gpucompat.engine.folding import fold
+from gpucompat.fixes.plan import plan
 from gpucompat.model.facts import Known, Unknown
 from gpucompat.model.policy import Policy
 from gpucompat.model.snapshot import Snapshot
-from gpucompat.rules.base import Case, Fail
-from tests.support.snapshots import CARDS, MATRICES, consumer, errors, machine, random_machine, result_of
+from gpucompat.rules.base import Fail
+from gpucompat.rules.case import Case
+from gpucompat.rules.run import judge
+from tests.support.snapshots import (
+    CARDS,
+    MATRICES,
+    consumer,
+    errors,
+    machine,
+    random_machine,
+    recommendation,
+    result_of,
+)
 
 BLANK = Unknown("blanked by the test")
 
@@ -57,9 +68,9 @@ def test_every_offered_fix_clears_its_finding_and_adds_no_error():
         case = Case(random_machine(random.Random(seed)), MATRICES, Policy())
         judgement = judge(case)
         standing = judgement.errors()
-        for failure, fix, after in plan.steps(case, fold(case, judgement.failures), judgement):
+        for failure, fix, after in plan(case, fold(case, judgement.failures), judgement):
             # Through JSON, so that nothing but the snapshot carries the fix's effect.
-            left = judge(Case(Snapshot.from_dict(after.snapshot.to_dict()), MATRICES, Policy())).errors()
+            left = judge(Case(Snapshot.from_dict(after.case.snapshot.to_dict()), MATRICES, Policy())).errors()
             assert failure.name not in left and left <= standing, (seed, failure.name)
             assert fix.text
             standing = left
@@ -83,9 +94,7 @@ def test_no_driver_is_advised_that_drops_the_gpu():
 
 
 def recommended(text, driver, gpu, **options):
-    return recommend.recommend(
-        machine(driver=driver, gpus=[gpu], **options), MATRICES, Policy(), recommend.parse_request(text)
-    )
+    return recommendation(text, machine(driver=driver, gpus=[gpu], **options))
 
 
 @pytest.mark.parametrize(

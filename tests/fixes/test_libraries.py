@@ -128,7 +128,7 @@ def test_missing_libraries_are_installed_as_wheels():
         (lacking("cufft", cuda="11.8"), "'nvidia-cufft-cu11>=10,<11'"),
         (lacking("cufft", cuda="13.0"), "'nvidia-cufft>=12,<13'"),
         (lacking("cudart"), "'nvidia-cuda-runtime-cu12>=12,<13'"),
-        (lacking("nccl", packages={"nvidia-nccl-cu12": "2.27.5"}), "nvidia-nccl-cu12"),
+        (lacking("nccl"), "nvidia-nccl-cu12"),
         (lacking("cudnn", cudnn=version("9.10.2")), "'nvidia-cudnn-cu12>=9.10,<10'"),
         (lacking("cudnn", cudnn=version("9.10.2"), gpus=["7.0"]), "'nvidia-cudnn-cu12>=9.10,<9.11'"),
         (lacking("cudnn", cudnn=version("9.10.2"), gpus=["7.5"]), "'nvidia-cudnn-cu12>=9.10,<10'"),

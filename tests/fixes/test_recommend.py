@@ -218,3 +218,9 @@ def test_a_bound_that_no_installable_build_meets(text):
 
 def test_an_unknown_platform_is_taken_for_linux_on_x86():
     assert recommendation("torch", Snapshot()).commands == ("python -m pip install torch==2.16.0",)
+
+
+@pytest.mark.parametrize(("driver", "gpu", "advice"), [("470", "RTX 5090", "570 or later"), ("595", "V100", "580")])
+def test_the_driver_that_is_named_can_drive_the_gpu(driver, gpu, advice):
+    found = recommendation("torch", machine(), driver=driver, gpus=(gpu,))
+    assert found.version is None and found.reasons[-1].startswith(f"With driver {advice}, ")

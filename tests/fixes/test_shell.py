@@ -60,11 +60,11 @@ def test_setting_a_variable(kind, value, command):
     ],
 )
 def test_calling_python(kind, python, command):
-    assert shell(kind, executable=python).install(["torch<3"]) == command
+    assert shell(kind, executable=python).pip("install", ["torch<3"]) == command
 
 
 def test_installers():
-    assert shell("sh", installer="uv").uninstall(["a"]) == "uv pip uninstall --python /env/bin/python a"
+    assert shell("sh", installer="uv").pip("uninstall", ["a"]) == "uv pip uninstall --python /env/bin/python a"
     mamba = shell("sh", conda="mamba")
-    assert mamba.conda("install", "cudnn<10") == "mamba install -y -p /env -c conda-forge 'cudnn<10'"
-    assert shell("sh").conda("remove", "cudnn") == "conda remove -y -p /env cudnn"
+    assert mamba.conda("install", ["cudnn<10"]) == "mamba install -y -p /env -c conda-forge 'cudnn<10'"
+    assert shell("sh").conda("remove", ["cudnn"]) == "conda remove -y -p /env cudnn"

@@ -10,13 +10,13 @@ import time
 
 import pytest
 
-from gpucompat.matrix import store, update, validate
+from gpucompat.matrix import documents, update
 from tests.support import snapshots, trees
 from tests.support.command import COMMAND, REPOSITORY, environment, judge, refused, run
 
 
 def bundle(date="2099-01-01", change=lambda files: None):
-    files = {name: store.shipped(name) for name in update.file_names()}
+    files = documents.all_shipped()
     files["index"]["date"] = date
     files["gpus"]["gpu"].append({**files["gpus"]["gpu"][-1], "name": f"Z{date[:4]}", "pci": []})
     change(files)
@@ -97,7 +97,7 @@ def spoil(files, **manifest):
 
 
 def oversized():
-    data = b" " * (store.LARGEST_BUNDLE + 9999)
+    data = b" " * (documents.LARGEST_BUNDLE + 9999)
     return spoil({**bundle(), update.TABLES_FILE: data}, sha256=hashlib.sha256(data).hexdigest())
 
 
@@ -155,27 +155,6 @@ def test_the_scripts_bundle_from_the_configured_source(tmp_path):
 
 def test_the_shipped_tables_are_valid():
     assert run("matrix", "validate").status == 0
-
-
-@pytest.mark.parametrize(
-    ("file", "table", "change", "words"),
-    [
-        ("torch", "build", {"source": ""}, "needs a source"),
-        ("torch", "build", {"grade": "rumour"}, "grade"),
-        ("torch", "build", {"cuda": "14.9"}, "cuda table has no"),
-        ("torch", "build", {"cdua": "12"}, "did you mean cuda"),
-        ("torch", "build", {"targets": ["8.6"]}, "not a target"),
-        ("compilers", "compiler", {"gcc_max": 3}, "below"),
-        ("gpus", "gpu", {"name": "A100"}, "twice"),
-        ("loading", "loading", {"package": "torch", "os": "linux", "first": "2.11"}, "overlaps"),
-        ("status", "status", {"symptom": "none"}, "no symptom"),
-        ("symptoms", "symptom", {"says": ["Upper Case"]}, "lower case"),
-    ],
-)
-def test_validation(file, table, change, words):
-    tables = store.Store(files={file: store.shipped(file)})
-    tables.raw(table, file)[-1].update(change)
-    assert words in validate.problems(tables)[0]
 
 
 def test_site_rows(tmp_path):

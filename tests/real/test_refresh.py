@@ -12,7 +12,7 @@ from tests.support.command import REPOSITORY
 
 pytestmark = pytest.mark.real
 GONE = {
-    "torch": 'release = "2.16.0"\nseries = "2.16"\ncuda = "13.2"',
+    "packages/torch": 'release = "2.16.0"\nseries = "2.16"\ncuda = "13.2"',
     "components": 'cuda = "13.5.1"',
     "compilers": 'cuda = "13.5"',
 }
@@ -29,7 +29,7 @@ def test_it_reproduces_our_rows_and_adds_the_missing(tmp_path):
         blocks = re.split(r"(?m)^(?=\[\[)", (folder / f"{name}.toml").read_text())
         removed[name] = next(block for block in blocks if mark in block)
         trees.write(folder / f"{name}.toml", "".join(block for block in blocks if block != removed[name]))
-    first = refresh(folder, *GONE, "--write")
+    first = refresh(folder, *(name.removeprefix("packages/") for name in GONE), "--write")
     assert first.returncode == 0 and "0 values disagree" in first.stderr, first.stderr
     for name, block in removed.items():
         ((table, (row,)),) = toml.parse(block.encode()).items()
@@ -41,7 +41,7 @@ def test_it_reproduces_our_rows_and_adds_the_missing(tmp_path):
         assert any(
             wanted.items() <= other.items() for other in toml.parse((folder / f"{name}.toml").read_bytes())[table]
         ), name
-    assert refresh(folder, *GONE, "--write").stdout == ""
+    assert refresh(folder, *(name.removeprefix("packages/") for name in GONE), "--write").stdout == ""
 
 
 def test_a_curated_row_is_not_overwritten_silently(tmp_path):

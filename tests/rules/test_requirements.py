@@ -4,7 +4,7 @@ import pytest
 from pytest import param
 
 from tests.support.drivers import UNREADABLE, doubt, finding, hearsay, machine_with, outcome
-from tests.support.snapshots import NOTHING, consumer, result_of
+from tests.support.snapshots import NOTHING, consumer, machine, result_of, status
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,9 @@ def test_an_undecided_requirement_says_why(cuda, reason):
 def test_each_requirement_is_judged():
     result = result_of(machine_with(consumer()), require=("torch>=3", "cuda>=12", "driver>=600"))
     assert [found.subject for found in result.findings] == ["torch>=3", "driver>=600"]
+
+
+@pytest.mark.parametrize(("field", "wanted"), [("toolkits", "nvcc>=12"), ("compilers", "gcc>=9")])
+def test_a_tool_that_could_not_be_looked_for_is_not_called_absent(field, wanted):
+    assert status("requirement", machine(**{field: UNREADABLE}), require=(wanted,)) == "undecided"
+    assert status("requirement", machine(**{field: NOTHING}), require=(wanted,)) == "error"

@@ -2,8 +2,9 @@
 
 from gpucompat.engine.compare import compare
 from gpucompat.engine.evaluate import evaluate
-from gpucompat.engine.recommend import parse_request, recommend
-from gpucompat.engine.shell import Shell
+from gpucompat.engine.targets import apply
+from gpucompat.fixes.recommend import parse_request, recommend
+from gpucompat.fixes.shell import Shell
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.store import Store
 from gpucompat.model.consumer import Consumer, Copy, Gap, Library, Load, Owner, Python
@@ -209,7 +210,8 @@ def result_for_target(name, snapshot, **policy):
 
 
 def recommendation(request, snapshot, **policy):
-    return recommend(snapshot, MATRICES, Policy(**policy), parse_request(request))
+    snapshot = apply(snapshot, Policy(**policy), MATRICES)
+    return recommend(snapshot, MATRICES, Policy(**policy), parse_request(request, MATRICES))
 
 
 def comparison(**snapshots):

@@ -83,7 +83,11 @@ def attempt(step: str, action: Any) -> bool:
 
 def main(name: str, gpu: str, preload: str) -> None:
     if attempt("import", lambda: start(name, bool(preload))) and gpu:
-        attempt("operation", lambda: globals()["use_" + name](sys.modules[name], int(gpu)) == SIDE**3)
+        use = globals().get("use_" + name)
+        if use:
+            attempt("operation", lambda: use(sys.modules[name], int(gpu)) == SIDE**3)
+        else:
+            report(step="operation", outcome="skipped", detail="we don't know how to make it compute")
     os._exit(0)
 
 

@@ -5,17 +5,32 @@ from typing import Any
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.cli.request import Request
-from gpucompat.matrix.rows import FRAMEWORKS, TABLES
+from gpucompat.matrix.rows import TABLES
 from gpucompat.matrix.store import Store
 from gpucompat.model import codec
 from gpucompat.model.errors import InputError, did_you_mean
+from gpucompat.model.requirement import Requirement
 from gpucompat.render import data
 from gpucompat.render.overview import printable
 
 
-def _rows(store: Store, table: str, package: str = "") -> list[dict[str, Any]]:
-    encoded = (codec.encode(row) for row in store.rows(table) if not package or row.package == package)
-    return [{**{key: value for key, value in row.items() if key != "cite"}, **row["cite"]} for row in encoded]
+def _flat(row: object) -> dict[str, Any]:
+    """As it is written in its file, with its source beside its other fields."""
+    fields: dict[str, Any] = codec.encode(row)
+    cite: dict[str, str] = fields.pop("cite")
+    return fields | cite
+
+
+def _of_package(store: Store, package: str) -> dict[str, list[Any]]:
+    tables = {"package": [row for row in store.rows("package") if row.name == package]}
+    for table in ("loading", "optional", "build"):
+        tables[table] = [row for row in store.rows(table) if row.package == package]
+    tables["fault"] = [row for row in store.rows("fault") if package in _names(row.affects)]
+    return {table: rows for table, rows in tables.items() if rows}
+
+
+def _names(requirements: tuple[str, ...]) -> list[str]:
+    return [Requirement.parse(text).name for text in requirements]
 
 
 def _plain(value: object) -> str:
@@ -46,13 +61,15 @@ def _text(tables: dict[str, list[dict[str, Any]]], store: Store, values: Values)
 
 
 def show(values: Values) -> int:
-    store, wanted = Request(values).matrices.store, values.get("table")
-    if wanted in FRAMEWORKS:
-        tables = {"build": _rows(store, "build", wanted)}
+    matrices, wanted = Request(values).matrices, values.get("table")
+    store = matrices.store
+    if wanted in matrices.descriptors:
+        chosen = _of_package(store, wanted)
     else:
-        tables = {name: _rows(store, name) for name, table in TABLES.items() if wanted in (None, name, *table.files)}
+        chosen = {name: store.rows(name) for name, table in TABLES.items() if wanted in (None, name, *table.files)}
+    tables = {name: [_flat(row) for row in rows] for name, rows in chosen.items()}
     if not tables:
-        names = [*TABLES, *FRAMEWORKS]
+        names = [*TABLES, *matrices.descriptors]
         raise InputError(
             f"there is no table {wanted!r}{did_you_mean(str(wanted), names) or '; there are ' + ', '.join(names)}"
         )
@@ -62,9 +79,10 @@ def show(values: Values) -> int:
 
 def validate(values: Values) -> int:
     from gpucompat.matrix.validate import problems
+    from gpucompat.rules.catalogue import RULES
 
     store = Request(values).matrices.store
-    found = problems(store)
+    found = problems(store, RULES)
     count = 0 if found else sum(len(store.rows(table)) for table in TABLES)
     output.write(
         values,

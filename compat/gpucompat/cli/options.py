@@ -139,7 +139,7 @@ COMMANDS = {
             "package": Option(
                 (),
                 "text",
-                "torch, tensorflow, jax, cupy, onnxruntime or cuda, with an optional bound.",
+                "A framework such as torch or jax, or cuda, with an optional bound.",
                 "PACKAGE",
                 required=True,
             ),

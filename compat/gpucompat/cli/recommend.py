@@ -3,23 +3,24 @@
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.cli.request import Request
-from gpucompat.engine import recommend
+from gpucompat.engine import targets
+from gpucompat.fixes import recommend
 from gpucompat.render import data
 from gpucompat.render.overview import printable
 from gpucompat.render.text import Page
 
 
 def run(values: Values) -> int:
-    wanted, request = recommend.parse_request(values["package"]), Request(values)
-    found = recommend.recommend(request.snapshot(), request.matrices, request.policy, wanted)
+    request = Request(values)
+    wanted = recommend.parse_request(values["package"], request.matrices)
+    snapshot = targets.apply(request.snapshot(), request.policy, request.matrices)
+    found = recommend.recommend(snapshot, request.matrices, request.policy, wanted)
     page = Page(output.coloured(values))
     if found.version:
-        page.say(
-            f"CUDA {found.version}"
-            if found.package == "cuda"
-            else f"{found.package} {found.version} for CUDA {found.cuda}",
-            whole="good",
-        )
+        title = f"{found.package} {found.version} for CUDA {found.cuda}"
+        if found.package == recommend.TOOLKIT:
+            title = f"CUDA {found.version}"
+        page.say(title, whole="good")
         page.lines += [f"    {printable(command)}" for command in found.commands]
     else:
         page.say(f"No build of {wanted} fits.", whole="error")

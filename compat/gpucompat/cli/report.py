@@ -6,6 +6,7 @@ from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.cli.request import Request
 from gpucompat.engine.evaluate import check_policy, evaluate
+from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.facts import Known
 from gpucompat.model.result import Result
 from gpucompat.model.snapshot import Snapshot
@@ -15,11 +16,12 @@ from gpucompat.render.redact import redact
 _TRIMMED = "trimmed to fit a report"
 
 
-def _with_fewer_packages(snapshot: Snapshot) -> Snapshot:
+def _with_fewer_packages(snapshot: Snapshot, matrices: Matrices) -> Snapshot:
     python = snapshot.python.get()
     if python is None:
         return snapshot
-    stems = ("nvidia", "cuda", "jax", "torch", "tensorflow", "onnx", "cupy", "pytorch", "libcu", "cudnn")
+    described = [name for one in matrices.descriptors.values() for name in (one.name, *one.conda)]
+    stems = ("nvidia", "cuda", "libcu", "cudnn", *described)
     packages = {name: version for name, version in python.packages.otherwise({}).items() if name.startswith(stems)}
     conda = {name: version for name, version in python.conda_packages.items() if name.startswith(stems)}
     trimmed = python._replace(packages=Known(packages, _TRIMMED), conda_packages=conda, complete=False)
@@ -44,21 +46,22 @@ def _with_only(snapshot: Snapshot, subjects: list[str]) -> Snapshot:
     return snapshot._replace(consumers=consumers, libraries=libraries)
 
 
-def _ever_smaller(result: Result) -> Iterator[Snapshot]:
+def _ever_smaller(result: Result, matrices: Matrices) -> Iterator[Snapshot]:
     """What no finding rests on goes first."""
     snapshot = result.snapshot
     yield snapshot
-    for trim in (_with_fewer_packages, _without_long_texts):
-        snapshot = trim(snapshot)
-        yield snapshot
+    snapshot = _with_fewer_packages(snapshot, matrices)
+    yield snapshot
+    snapshot = _without_long_texts(snapshot)
+    yield snapshot
     subjects = [finding.subject for finding in result.findings]
     for most in (len(subjects), 3, 1):
         yield _with_only(snapshot, subjects[:most])
 
 
-def _document(result: Result) -> str:
+def _document(result: Result, matrices: Matrices) -> str:
     """The report with as much of the snapshot as an issue has room for."""
-    for snapshot in _ever_smaller(result):
+    for snapshot in _ever_smaller(result, matrices):
         document = markdown.document(result, snapshot.to_dict())
         if len(document) < markdown.LONGEST:
             return document
@@ -78,14 +81,12 @@ def run(values: Values) -> int:
     if texts:
         snapshot = snapshot_of("\n".join(texts), request.matrices, snapshot)
     if "no_redact" not in values:
-        snapshot = redact(snapshot)
+        snapshot = redact(snapshot, request.matrices.descriptors)
     result = evaluate(snapshot, request.matrices, request.policy)
     if "no_redact" not in values:
-        result = result._replace(
-            matrices=tuple(origin.partition(" in ")[0].partition(" (")[0] for origin in result.matrices)
-        )
+        result = result._replace(matrices=tuple(origin.what for origin in request.matrices.store.sources))
     if values.get("format", "markdown") == "markdown":
-        output.write(values, _document(result))
+        output.write(values, _document(result, request.matrices))
     else:
         output.show(values, [result], request.policy)
     return 0

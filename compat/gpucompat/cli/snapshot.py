@@ -7,11 +7,12 @@ from gpucompat.render import data
 
 
 def run(values: Values) -> int:
-    snapshot = Request(values, forgiving=True).snapshot()
+    request = Request(values, forgiving=True)
+    snapshot = request.snapshot()
     if "redact" in values:
         from gpucompat.render.redact import redact
 
-        snapshot = redact(snapshot)
+        snapshot = redact(snapshot, request.matrices.descriptors)
     # One line, so that a scheduler's joined output is JSON Lines.
     output.write(values, data.dumps(snapshot.to_dict(), one_line=True))
     return 0

@@ -1,1 +1,1 @@
-"""Runs the rules, then orders, folds and mends what they find."""
+"""Runs the rules on a snapshot for a policy, and orders and folds what they find."""

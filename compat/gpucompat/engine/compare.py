@@ -4,12 +4,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from gpucompat.model.consumer import Library
+from gpucompat.model.host import Gpu
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.snapshot import Snapshot
 
-AREAS = ("driver", "libraries", "frameworks", "compiler", "hardware", "system", "packages")
 NONE = "none"
-Profile = dict[tuple[str, str], str]
+Values = dict[str, object]
+_GPU_SETTINGS = {
+    "PCIe lanes": "pcie_width",
+    "MIG instances": "mig_instances",
+    "compute mode": "compute_mode",
+    "fabric": "fabric",
+}
+
+
+class _Trait(NamedTuple):
+    area: str
+    name: str
+    value: str
 
 
 class Difference(NamedTuple):
@@ -42,83 +55,120 @@ def _counted(values: Iterable[object]) -> str:
     return ", ".join(f"{count} x {value}" if count > 1 else value for value, count in sorted(counts.items()))
 
 
-def _facts(snapshot: Snapshot) -> Iterator[tuple[str, str, object]]:
-    """Host names, paths, UUIDs, times, free memory, clocks and idle link speeds are noise, and are left out."""
-    driver, host, gpus, python = snapshot.driver, snapshot.host, snapshot.all_gpus(), snapshot.python.get()
-    winner, toolkit = driver.winner(), snapshot.toolkit()
-    yield "driver", "version", driver.version.get()
-    yield "driver", "CUDA up to", driver.ceiling.get()
-    yield "driver", "libcuda", winner and " ".join(filter(None, [winner.kind, str(winner.version.get() or "")]))
-    yield (
-        "driver",
-        "cuInit",
-        (answer := driver.cuda_init.get()) and (answer.code if answer.outcome == "returned" else answer.outcome),
-    )
-    libraries = {library.path: library for library in snapshot.libraries}
+def _driver(snapshot: Snapshot) -> Values:
+    driver = snapshot.driver
+    values: Values = {"version": driver.version.get(), "CUDA up to": driver.ceiling.get()}
+    if winner := driver.winner():
+        values["libcuda"] = f"{winner.kind} {winner.version.otherwise('')}".strip()
+    if answer := driver.cuda_init.get():
+        values["cuInit"] = answer.code if answer.outcome == "returned" else answer.outcome
+    return values
 
-    def identity(path: str) -> str:
-        library = libraries.get(path)
-        major = f" for CUDA {library.cuda_major.get()}" if library and library.cuda_major.get() else ""
-        return f"{library.version.get() or f'{library.size} bytes'}{major}" if library else "not found"
 
+def _identity(library: Library | None) -> str:
+    if library is None:
+        return "not found"
+    identity = str(library.version.get() or f"{library.size} bytes")
+    major = library.cuda_major.get()
+    return f"{identity} for CUDA {major}" if major else identity
+
+
+def _libraries(snapshot: Snapshot) -> Values:
+    by_path = {library.path: library for library in snapshot.libraries}
+    values: Values = {name: _identity(by_path.get(path)) for name, path in snapshot.installed.items()}
     for consumer in snapshot.consumers:
         for load in consumer.all_loads():
             if load.name and load.use != "unused":
-                yield "libraries", f"{load.name} of {consumer.name}", load.damage or identity(load.path)
+                values.setdefault(f"{load.name} of {consumer.name}", load.damage or _identity(by_path.get(load.path)))
+    return values
+
+
+def _frameworks(snapshot: Snapshot) -> Values:
+    python = snapshot.python.get()
+    values: Values = {"Python": python.version.get() if python else None}
+    for consumer in snapshot.consumers:
         if consumer.kind != "toolkit":
-            cuda = f"for CUDA {consumer.cuda.get()}" if consumer.cuda.get() else consumer.backend.get()
-            yield "frameworks", consumer.name, " ".join(filter(None, [consumer.release.get(), cuda]))
-    yield from (("libraries", name, identity(path)) for name, path in snapshot.installed.items())
-    yield "frameworks", "Python", python and python.version.get()
-    yield "compiler", "CUDA toolkit", toolkit and toolkit.version.get()
-    for compiler in [one for one in snapshot.compilers.get() or () if one.chosen_by][:1]:
-        yield "compiler", "host compiler", f"{compiler.family.get()} {compiler.version.get()}"
-    yield "hardware", "GPUs", _counted(gpu.label() for gpu in gpus)
-    yield (
-        "hardware",
-        "GPU memory",
-        _counted(f"{round(size / 1024)} GB" for gpu in gpus if (size := gpu.memory_mib.get())),
-    )
-    yield (
-        "hardware",
-        "GPUs with ECC errors or bad rows",
-        sum(bool(gpu.ecc_errors.get()) or gpu.remap.get() in ("pending", "failed") for gpu in gpus) or None,
-    )
-    yield "hardware", "lost GPUs", sum(gpu.lost for gpu in gpus) or None
-    for name, field in {
-        "PCIe lanes": "pcie_width",
-        "MIG instances": "mig_instances",
-        "compute mode": "compute_mode",
-        "fabric": "fabric",
-    }.items():
-        yield "hardware", name, _counted(getattr(gpu, field).get() for gpu in gpus)
-    yield "hardware", "CPU", host.cpu.get()
-    for name, field in {"OS": "distribution", "kernel": "kernel", "glibc": "glibc", "platform": "variant"}.items():
-        yield "system", name, getattr(host, field).get()
+            build = f"for CUDA {consumer.cuda.get()}" if consumer.cuda.get() else consumer.backend.otherwise("")
+            values[consumer.name] = f"{consumer.release.otherwise('')} {build}".strip()
+    return values
+
+
+def _compiler(snapshot: Snapshot) -> Values:
+    toolkit = snapshot.toolkit()
+    values: Values = {"CUDA toolkit": toolkit.version.get() if toolkit else None}
+    if compiler := next((one for one in snapshot.compilers.otherwise(()) if one.chosen_by), None):
+        values["host compiler"] = f"{compiler.family.get()} {compiler.version.get()}"
+    return values
+
+
+def _has_bad_memory(gpu: Gpu) -> bool:
+    return bool(gpu.ecc_errors.get()) or gpu.remap.get() in ("pending", "failed")
+
+
+def _hardware(snapshot: Snapshot) -> Values:
+    gpus = snapshot.all_gpus()
+    sizes = filter(None, (gpu.memory_mib.get() for gpu in gpus))
+    values: Values = {"CPU": snapshot.host.cpu.get()}
+    values["GPUs"] = _counted(gpu.label() for gpu in gpus)
+    values["GPU memory"] = _counted(f"{round(size / 1024)} GB" for size in sizes)
+    values["GPUs with ECC errors or bad rows"] = sum(map(_has_bad_memory, gpus)) or None
+    values["lost GPUs"] = sum(gpu.lost for gpu in gpus) or None
+    for name, field in _GPU_SETTINGS.items():
+        values[name] = _counted(getattr(gpu, field).get() for gpu in gpus)
+    return values
+
+
+def _system(snapshot: Snapshot) -> Values:
+    host = snapshot.host
+    facts = {"OS": host.distribution, "kernel": host.kernel, "glibc": host.glibc, "platform": host.variant}
+    return {name: fact.get() for name, fact in facts.items()}
+
+
+def _packages(snapshot: Snapshot) -> Values:
     judged = {consumer.package for consumer in snapshot.consumers}
-    yield from (
-        ("packages", name, version)
-        for name, version in (python.packages.otherwise({}) if python else {}).items()
-        if name not in judged
-    )
+    return {name: release for name, release in snapshot.packages().items() if name not in judged}
+
+
+# In the order in which differences are shown. Host names, paths, UUIDs, times, free memory, clocks and idle link
+# speeds are noise, and are left out.
+_AREAS = {
+    "driver": _driver,
+    "libraries": _libraries,
+    "frameworks": _frameworks,
+    "compiler": _compiler,
+    "hardware": _hardware,
+    "system": _system,
+    "packages": _packages,
+}
+
+
+def _traits(snapshot: Snapshot) -> Iterator[_Trait]:
+    for area, values_of in _AREAS.items():
+        for name, value in values_of(snapshot).items():
+            if value not in (None, ""):
+                yield _Trait(area, name, str(value))
+
+
+def _place(key: tuple[str, str]) -> list[int | str]:
+    area, name = key
+    return [list(_AREAS).index(area), name != "version", name]
 
 
 def compare(snapshots: Iterable[tuple[str, Snapshot | str]]) -> Comparison:
-    members: dict[frozenset[tuple[tuple[str, str], str]], list[str]] = {}
-    unreadable, shared = [], dict[object, Any]()
+    """A text in place of a snapshot says why it could not be read."""
+    members: dict[frozenset[_Trait], list[str]] = {}
+    unreadable = []
+    # A thousand machines have mostly the same traits, so each is kept once.
+    shared: dict[_Trait, _Trait] = {}
     for name, snapshot in snapshots:
         if isinstance(snapshot, str):
             unreadable.append((name, snapshot))
         else:
-            facts = (((area, key), str(value)) for area, key, value in _facts(snapshot) if value not in (None, ""))
-            # A thousand machines have mostly the same facts, so each is kept once.
-            members.setdefault(frozenset(shared.setdefault(fact, fact) for fact in facts), []).append(name)
-    ordered = sorted(members.items(), key=lambda item: -len(item[1]))
+            traits = frozenset(shared.setdefault(trait, trait) for trait in _traits(snapshot))
+            members.setdefault(traits, []).append(name)
+    largest_first = sorted(members, key=lambda traits: len(members[traits]), reverse=True)
     common = frozenset.intersection(*members) if members else frozenset()
-    profiles: list[Profile] = [dict(facts - common) for facts, _ in ordered]
-    keys = sorted(
-        {key for profile in profiles for key in profile},
-        key=lambda key: (AREAS.index(key[0]), key[1] != "version", key[1]),
-    )
+    profiles = [{(one.area, one.name): one.value for one in traits - common} for traits in largest_first]
+    keys = sorted({key for profile in profiles for key in profile}, key=_place)
     differences = [Difference(*key, tuple(profile.get(key, NONE) for profile in profiles)) for key in keys]
-    return Comparison([names for _, names in ordered], differences, unreadable)
+    return Comparison([members[traits] for traits in largest_first], differences, unreadable)

@@ -4,24 +4,22 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpucompat.engine import summary, targets
-from gpucompat.engine.judge import Failure, fold, in_light_of_log, judge
+from gpucompat.engine.folding import fold, in_light_of_log
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.errors import InputError, did_you_mean, our_bug
 from gpucompat.model.facts import Unknown
 from gpucompat.model.policy import Policy
 from gpucompat.model.requirement import Requirement
-from gpucompat.model.result import NOT_ENVIRONMENT, Finding, Fix, Needs, Result, Undecided
+from gpucompat.model.result import NOT_ENVIRONMENT, SUMMARY_KEYS, Conclusion, Finding, Fix, Needs, Result, Undecided
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 from gpucompat.rules import versions
-from gpucompat.rules.base import Case
+from gpucompat.rules.base import Tag
+from gpucompat.rules.case import Case
 from gpucompat.rules.catalogue import RULES
+from gpucompat.rules.run import Failure, FailureName, Judgement, judge
 
 T = TypeVar("T")
-CONTRACT_KEYS = (
-    "driver", "driver_cuda", "nvcc", "gcc", "python", "torch", "torch_cuda",
-    "tensorflow", "jax", "cupy", "onnxruntime", "cudart", "cudnn", "curand",
-)  # fmt: skip
 
 
 def check_policy(policy: Policy, matrices: Matrices) -> None:
@@ -35,46 +33,74 @@ def check_policy(policy: Policy, matrices: Matrices) -> None:
     targets.gpus_named(policy.gpus, matrices)
     for requirement in map(Requirement.parse, policy.require):
         if versions.nvidia_versions(Case(Snapshot(), matrices, policy), requirement.name) is not None:
+            # Each clause raises if it is no comparison with plain numbers.
             for clause in requirement.specifier.split(","):
                 Requirement(requirement.name, clause).admits(Version("0.0.0.0"))
         elif requirement.admits_release("0") is None:
             raise InputError(f'--require {requirement}: this is not a version specifier such as ">=2.4,<3"')
 
 
-def _finding(failure: Failure, fix: Fix | None) -> Finding:
+def _finding(failure: Failure, fix: Fix | None = None) -> Finding:
     fail = failure.fail
     return Finding(
-        failure.rule.id,
-        failure.cause,
-        fail.severity,
-        failure.subject,
-        fail.message,
-        tuple(f"{label}: {fact}" for label, fact in fail.evidence.items()),
-        fix or Fix(fail.fix, fail.commands),
-        tuple(f"{other.rule.id}: {other.fail.message}" for other in failure.folded),
-        fail.quote,
-        fail.candidates,
+        id=failure.rule.id,
+        cause=failure.cause,
+        severity=fail.severity,
+        subject=failure.subject,
+        message=fail.message,
+        evidence=tuple(f"{label}: {fact}" for label, fact in fail.evidence.items()),
+        fix=fix or Fix(fail.fix, fail.commands),
+        folded=tuple(f"{other.rule.id}: {other.fail.message}" for other in failure.folded),
+        quote=fail.quote,
+        candidates=fail.candidates,
     )
 
 
-def _verdict(findings: tuple[Finding, ...], snapshot: Snapshot, empty: bool) -> str:
+def _verdict(findings: tuple[Finding, ...], snapshot: Snapshot, versions_seen: dict[str, Any]) -> Conclusion:
     causes = [finding.cause for finding in findings if finding.severity == "error"]
     if any(cause not in NOT_ENVIRONMENT for cause in causes):
         return "environment"
     if causes:
         return "not-environment"
-    shown = any(finding.candidates for finding in findings)
-    return "unknown" if shown or (snapshot.source == "text" and empty) else "ok"
+    if any(finding.candidates for finding in findings):
+        return "unknown"
+    told_nothing = not any(versions_seen.values()) and not snapshot.consumers
+    return "unknown" if snapshot.knowledge.is_partial and told_nothing else "ok"
 
 
-def _cuda_does_not_apply(case: Case) -> str | None:
-    kinds = {device.kind for device in case.host.pci.get() or ()}
-    if case.driver.assumed or case.pasted:
+def _why_cuda_does_not_apply(case: Case) -> str | None:
+    if case.driver.assumed or case.knowledge.is_partial:
         return None
     if case.os == "macos":
         return "CUDA does not apply here: NVIDIA has no driver for macOS."
-    amd_only = kinds == {"amd"} and not case.driver.libcuda.get() and not case.gpu_container()
-    return "CUDA does not apply here: this machine has only AMD GPUs." if amd_only else None
+    kinds = {device.kind for device in case.host.pci.otherwise(())}
+    if kinds == {"amd"} and not case.driver.libcuda.get() and not case.gpu_container():
+        return "CUDA does not apply here: this machine has only AMD GPUs."
+    return None
+
+
+def _is_ignored(failure: Failure, policy: Policy) -> bool:
+    return failure.rule.id in policy.ignore or failure.cause in policy.ignore
+
+
+def _unread(snapshot: Snapshot, policy: Policy) -> list[Undecided]:
+    is_complete = not snapshot.knowledge.is_partial
+    # A gate that could not read the environment has not checked it.
+    is_blind = policy.gate and is_complete and isinstance(snapshot.python, Unknown)
+    found = [Undecided("unread", name, why, asked=is_blind) for name, why in snapshot.unread.items()]
+    for consumer in snapshot.consumers:
+        if is_complete and isinstance(consumer.backend, Unknown):
+            found.append(Undecided("unread", consumer.name, consumer.backend.why, asked=policy.gate))
+    return found
+
+
+def _fixes(case: Case, headlines: list[Failure], judgement: Judgement) -> dict[FailureName, Fix]:
+    # A healthy environment is spared importing the fixes.
+    if not any(failure.fail.remedies and failure.severity != "note" for failure in headlines):
+        return {}
+    from gpucompat.fixes.plan import plan
+
+    return {planned.failure.name: planned.fix for planned in plan(case, headlines, judgement)}
 
 
 def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str = "") -> Result:
@@ -84,6 +110,7 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
     bugs = [f"{name}: {bug}" for name, bug in snapshot.bugs.items()] + judgement.bugs
 
     def guarded(name: str, work: Callable[[], T], fallback: T) -> T:
+        """A bug of ours in one part is recorded, and the findings still stand."""
         try:
             return work()
         except InputError:
@@ -93,45 +120,32 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
             return fallback
 
     failures = in_light_of_log(case, judgement.failures)
-    moot = _cuda_does_not_apply(case)
+    undecided = [item for item in judgement.undecided if item.id not in policy.ignore]
+    moot = _why_cuda_does_not_apply(case)
     if moot:
-        failures = [failure for failure in failures if failure.rule.id in ("requirement", "failure-in-log")]
-    ignored = [failure for failure in failures if {failure.rule.id, failure.cause} & set(policy.ignore)]
-    headlines = fold(case, failures)
-    # What was folded under an ignored finding follows from it, and goes with it.
-    headlines = [one for one in headlines if not {one.rule.id, one.cause} & set(policy.ignore)]
-    fixes: dict[tuple[str, str], Fix] = {}
-    if any(failure.fail.remedies and failure.fail.severity != "note" for failure in headlines):
-        from gpucompat.engine.plan import plan
-
-        fixes = guarded("the fixes", lambda: plan(case, headlines, judgement), {})
+        failures = [failure for failure in failures if Tag.OF_USERS_INPUT in failure.rule.tags]
+        undecided = []
+    # What is ignored goes before folding, so that it takes no other failure with it.
+    headlines = fold(case, [failure for failure in failures if not _is_ignored(failure, policy)])
+    fixes: dict[FailureName, Fix] = guarded("the fixes", lambda: _fixes(case, headlines, judgement), {})
     findings = tuple(_finding(failure, fixes.get(failure.name)) for failure in headlines)
-    versions_seen: dict[str, Any] = guarded(
-        "the summary", lambda: summary.summarise(case), {**dict.fromkeys(CONTRACT_KEYS), "gpus": []}
-    )
-    troubled = any(
-        one.cause in ("driver-too-old", "ptx-too-new", "toolkit-mismatch", "cuda-mixed", "library-missing")
-        and one.severity != "note"
-        for one in findings
-    )
-    # A gate that could not read the environment has not checked it.
-    blind = policy.gate and isinstance(snapshot.python, Unknown) and snapshot.source != "text"
-    unread = [Undecided("unread", name, why, blind) for name, why in snapshot.unread.items()]
-    unread += [
-        Undecided("unread", one.name, one.backend.why, policy.gate)
-        for one in snapshot.consumers
-        if isinstance(one.backend, Unknown) and not case.pasted
-    ]
-    undecided = [item for item in judgement.undecided if item.id not in policy.ignore and not moot]
+    no_versions: dict[str, Any] = {**dict.fromkeys(SUMMARY_KEYS), "gpus": []}
+    versions_seen = guarded("the summary", lambda: summary.summarise(case), no_versions)
+    if moot:
+        remarks = summary.Remarks(cautions=(moot,))
+    else:
+        remarks = guarded("the remarks", lambda: summary.remarks(case, failures), summary.Remarks())
     return Result(
-        verdict=_verdict(findings, snapshot, not any(versions_seen.values()) and not snapshot.consumers),
+        verdict=_verdict(findings, snapshot, versions_seen),
         summary=versions_seen,
         findings=findings,
-        undecided=(*undecided, *unread),
-        ignored=tuple(_finding(failure, None) for failure in ignored),
-        remarks=(moot,) if moot else guarded("the remarks", lambda: summary.remarks(case, versions_seen, troubled), ()),
+        undecided=(*undecided, *_unread(snapshot, policy)),
+        ignored=tuple(_finding(failure) for failure in failures if _is_ignored(failure, policy)),
+        remarks=(*remarks.reassurances, *remarks.cautions),
+        reassurances=remarks.reassurances,
         needs=guarded("the needs", lambda: summary.needs(case), Needs()),
         matrices=tuple(matrices.store.origins),
+        tables_are_shipped=matrices.store.is_as_shipped,
         nothing_to_check=summary.nothing_to_check(case),
         applies=not moot,
         bugs=tuple(bugs),

@@ -1,104 +1,152 @@
 """The versions that a result leads with, and what the environment asks of a machine."""
 
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
-from gpucompat.model.facts import Absent
+from gpucompat.matrix.matrices import WINDOWS_BRANCH_SPAN
+from gpucompat.model import search
+from gpucompat.model.consumer import Consumer
+from gpucompat.model.facts import UNSEEN, Fact, Known
 from gpucompat.model.gpu_code import parse_targets
-from gpucompat.model.result import Needs
+from gpucompat.model.result import SUMMARY_KEYS, Needs
 from gpucompat.model.version import Version
 from gpucompat.rules import versions
-from gpucompat.rules.architecture import code_of, has_code, only_special_kernels
-from gpucompat.rules.base import Case
-from gpucompat.rules.driver_fit import host_ceiling
+from gpucompat.rules.builds import Kernels, code_of, only_special_kernels
+from gpucompat.rules.case import Case
+from gpucompat.rules.driver.ceiling import host_ceiling
+from gpucompat.rules.run import Failure
+
+# With a failure of one of these causes, differing CUDA versions may be the very problem.
+_CAUSES_OF_VERSIONS = ("driver-too-old", "ptx-too-new", "toolkit-mismatch", "cuda-mixed", "library-missing")
+# CUDA 12's number for Thor, which is 11.0 to every later release.
+_RENUMBERED = Version("10.1")
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
+class Remarks(NamedTuple):
+    reassurances: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+
+
+def _text(fact: Fact[object]) -> str | None:
+    return str(fact.value) if isinstance(fact, Known) else None
+
+
+def _series(fact: Fact[Version]) -> str | None:
+    return str(fact.value.cut()) if isinstance(fact, Known) else None
 
 
 def summarise(case: Case) -> dict[str, Any]:
-    snapshot, toolkit, compiler = case.snapshot, case.snapshot.toolkit(), versions.host_compiler(case)
-    nvcc = toolkit.version.get() if toolkit and not isinstance(toolkit.nvcc, Absent) else None
-    python, torch = snapshot.python.get(), snapshot.consumer("torch")
-    torch_cuda = torch.cuda.get() if torch else None
+    compiler, python = versions.host_compiler(case), case.snapshot.python.get()
+    gcc = compiler.version if compiler and compiler.family.get() == "gcc" else UNSEEN
     summary: dict[str, Any] = {
-        "driver": _text(case.driver.version.get()),
-        "driver_cuda": _text(host_ceiling(case).get()),
-        "gpus": [gpu.label() for gpu in snapshot.all_gpus()],
-        "nvcc": _text(nvcc and nvcc.cut()),
-        "gcc": _text(compiler.version.get() if compiler and compiler.family.get() == "gcc" else None),
-        "python": _text(python.version.get() if python else None),
-        "torch": torch.release.get() if torch else None,
-        "torch_cuda": _text(torch_cuda and torch_cuda.cut()),
+        "driver": _text(case.driver.version),
+        "driver_cuda": _text(host_ceiling(case)),
+        "gpus": [gpu.label() for gpu in case.snapshot.all_gpus()],
+        "nvcc": _series(versions.nvcc_version(case)),
+        "gcc": _text(gcc),
+        "python": _text(python.version) if python else None,
     }
-    for name in ("tensorflow", "jax", "cupy", "onnxruntime"):
-        consumer = snapshot.consumer(name)
-        summary[name] = consumer.release.get() if consumer else None
+    for framework in case.matrices.frameworks:
+        consumer = case.snapshot.consumer(framework.name)
+        summary.setdefault(framework.name, _text(consumer.release if consumer else UNSEEN))
+        if f"{framework.name}_cuda" in SUMMARY_KEYS:
+            summary.setdefault(f"{framework.name}_cuda", _series(consumer.cuda if consumer else UNSEEN))
     for name, kind in case.matrices.catalogue.items():
         if kind.version_call and not kind.family:
-            summary[name.lower()] = _text(versions.library_versions(case, name)[0].get())
-    return summary
+            summary[name.lower()] = _text(versions.library_versions(case, name)[0])
+    # The contract's keys are there whatever a site's rows have replaced.
+    return summary | {key: None for key in SUMMARY_KEYS if key not in summary}
 
 
-def remarks(case: Case, summary: dict[str, Any], troubled: bool) -> tuple[str, ...]:
-    found = []
-    numbers = {'nvidia-smi\'s "CUDA Version"': summary["driver_cuda"], "nvcc": summary["nvcc"]}
-    numbers |= {f"{one.name}'s CUDA": _text(one.cuda.need().cut()) for one in case.programs[:1] if one.cuda.get()}
-    if case.pasted and not case.driver.ceiling.get():
-        numbers.pop(next(iter(numbers)))
-    shown = {label: Version(number) for label, number in numbers.items() if number}
-    if not troubled and any(not one.agrees(other) for one in shown.values() for other in shown.values()):
-        said = ", ".join(f"{label} {version}" for label, version in shown.items())
-        found.append(f"These differ, and that is fine: {said}.")
+def _cuda_numbers(case: Case) -> dict[str, Version]:
+    """The CUDA versions that people compare, and take to be in conflict."""
+    numbers = {}
+    ceiling, nvcc = host_ceiling(case).get(), versions.nvcc_version(case).get()
+    # Where the text did not show nvidia-smi's number, nobody has been puzzled by it.
+    if ceiling and (case.driver.ceiling.get() or not case.knowledge.is_partial):
+        numbers['nvidia-smi\'s "CUDA Version"'] = ceiling
+    if nvcc:
+        numbers["nvcc"] = nvcc.cut()
+    if case.programs and (cuda := case.programs[0].cuda.get()):
+        numbers[f"{case.programs[0].name}'s CUDA"] = cuda.cut()
+    return numbers
+
+
+def _newer_than_the_tables(case: Case) -> list[str]:
     newest = case.matrices.releases[-1].cuda
-    newer = [
-        one.label()
-        for one in case.snapshot.consumers
-        if one.kind != "extension" and (not one.modelled or one.cuda.otherwise(newest).cut() > newest)
-    ]
+    newer = []
+    for one in case.snapshot.consumers:
+        if one.kind != "extension" and (not one.modelled or one.cuda.otherwise(newest).cut() > newest):
+            newer.append(one.label())
     driver = case.driver.version.get()
-    if driver and driver.major > case.matrices.branches[-1].branch + 4:
+    if driver and driver.major > case.matrices.branches[-1].branch + WINDOWS_BRANCH_SPAN:
         newer.append(f"driver {driver}")
-    if newer:
-        found.append(
-            f"Newer than the tables of {case.matrices.store.date}: {', '.join(newer)}. Update gpucompat or its "
-            "matrices."
-        )
-    return tuple(found)
+    return newer
 
 
-def needs(case: Case) -> Needs:
-    users = [
-        one for one in case.snapshot.consumers if one.uses_cuda() and case.weight(one) == "error" and one.cuda.get()
-    ]
-    users = [one for one in users if not (case.can_do_without(one) or only_special_kernels(one))]
-    floors = [case.matrices.driver_floor(one.cuda.need().cut(), case.driver_os).get() for one in users]
-    driver = max(row.minimum for row in floors if row) if floors and all(floors) and case.variant != "jetson" else None
+def remarks(case: Case, failures: list[Failure]) -> Remarks:
+    """`failures` are all of them, also the folded and the ignored: none of those is fine."""
+    found, numbers = Remarks(), _cuda_numbers(case)
+    troubled = any(one.cause in _CAUSES_OF_VERSIONS and one.severity != "note" for one in failures)
+    if not troubled and any(not one.agrees(other) for one, other in combinations(numbers.values(), 2)):
+        said = ", ".join(f"{label} {version}" for label, version in numbers.items())
+        found = found._replace(reassurances=(f"These differ, and that is fine: {said}.",))
+    if newer := ", ".join(_newer_than_the_tables(case)):
+        caution = f"Newer than the tables of {case.matrices.store.date}: {newer}. Update gpucompat or its matrices."
+        found = found._replace(cautions=(caution,))
+    return found
+
+
+def _must_run(case: Case, consumer: Consumer) -> bool:
+    if not (consumer.uses_cuda() and consumer.cuda.get()) or case.weight(consumer) != "error":
+        return False
+    return not (case.can_do_without(consumer) or only_special_kernels(consumer))
+
+
+def _oldest_driver(case: Case, users: list[Consumer]) -> str | None:
+    floors = [case.matrices.driver_floor(one.cuda.need().cut(), case.driver_os) for one in users]
+    if case.variant == "jetson" or not all(floor.get() for floor in floors):
+        return None
+    return str(max(floor.need().minimum for floor in floors))
+
+
+def _capabilities(case: Case, users: list[Consumer]) -> list[Version]:
+    """Those on which all of them run; none if that can't be told of one."""
     names = {name for row in case.matrices.releases for name in row.targets}
-    fitting = sorted({target.capability for target in parse_targets(names)} - {Version("10.1")}) if users else []
+    fitting = sorted({target.capability for target in parse_targets(names)} - {_RENUMBERED})
     for one in users:
         groups, oldest = code_of(case, one).get(), case.matrices.oldest_capability(one.cuda.need().cut()).get()
         if not (groups or oldest):
-            return Needs(_text(driver))
-        fitting = [
-            gpu for gpu in fitting if (not oldest or gpu >= oldest) and (not groups or has_code(one, groups, gpu))
-        ]
-    return Needs(_text(driver), tuple(map(str, fitting)))
+            return []
+        if oldest:
+            fitting = [capability for capability in fitting if capability >= oldest]
+        if groups:
+            fitting = list(filter(Kernels(case, one, groups).serve, fitting))
+    return fitting
+
+
+def needs(case: Case) -> Needs:
+    users = [one for one in case.snapshot.consumers if _must_run(case, one)]
+    if not users:
+        return Needs()
+    return Needs(_oldest_driver(case, users), tuple(map(str, _capabilities(case, users))))
+
+
+def _has_libraries_on_its_path(case: Case) -> bool:
+    folders = (case.host.variable(search.LD_LIBRARY_PATH) or "").split(":")
+    python = case.snapshot.python.get()
+    if python and python.conda:
+        folders.append(python.prefix)
+    return any(path.startswith(tuple(filter(None, folders))) for path in case.snapshot.installed.values())
 
 
 def nothing_to_check(case: Case) -> bool:
-    """A toolkit that lies in its default folder, on no path, is nothing that this environment uses."""
-    snapshot = case.snapshot
-    if case.policy.require or any(
-        one.kind != "toolkit" and one.backend.get() in ("cuda", None) for one in snapshot.consumers
-    ):
+    users = [one for one in case.snapshot.consumers if one.kind != "toolkit" and one.backend.get() in ("cuda", None)]
+    if users or case.policy.require:
         return False
-    if snapshot.source != "host":
-        return not (snapshot.toolkit() or snapshot.installed)
-    toolkit, python = snapshot.toolkit(), snapshot.python.get()
-    folders = [
-        *(case.host.variable("LD_LIBRARY_PATH") or "").split(":"),
-        python.prefix if python and python.conda else "",
-    ]
-    on_path = any(path.startswith(folder) for path in snapshot.installed.values() for folder in folders if folder)
-    return not on_path and not (toolkit and set(toolkit.found_by) - {"default", "folder"})
+    toolkit = case.snapshot.toolkit()
+    if not case.knowledge.is_of_a_machine:
+        return not (toolkit or case.snapshot.installed)
+    # On a machine, a toolkit that merely lies in a usual folder is nothing that this environment uses.
+    is_selected = toolkit is not None and any(how not in ("default", "folder") for how in toolkit.found_by)
+    return not is_selected and not _has_libraries_on_its_path(case)

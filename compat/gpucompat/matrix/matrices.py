@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Protocol, TypeVar
 
 from gpucompat.matrix import rows
+from gpucompat.matrix.citation import Citation
+from gpucompat.matrix.descriptor import Descriptor, undescribed
 from gpucompat.matrix.store import Store
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.gpu_code import parse_targets
@@ -14,11 +16,13 @@ from gpucompat.model.version import Version
 _LINUX_NAME = re.compile(r"lib([a-z_-]{1,60}?)(?:[-.][0-9a-f]{8})?(?:\.alt)?\.so(?:\.([0-9.]{1,40}))?")
 _WINDOWS_NAME = re.compile(r"([a-z_-]{1,60}?)(?:64)?_([0-9]{1,4})(?:_[0-9]{1,2})?\.dll")
 _WHEEL = re.compile(r"(nvidia-[a-z-]{1,60}?)(?:-cu([0-9]{2}))?")
+# Windows' driver numbers run this far above their branch's: 537.13 is of 535.
+WINDOWS_BRANCH_SPAN = 4
 
 
 class _Cited(Protocol):
     @property
-    def cite(self) -> rows.Citation: ...
+    def cite(self) -> Citation: ...
 
 
 Row = TypeVar("Row", bound=_Cited)
@@ -45,11 +49,11 @@ class Matrices:
         return sorted(self.store.rows("branch"), key=lambda row: row.branch)
 
     def branch(self, driver: Version, os: str = "linux") -> Fact[rows.Branch]:
-        """Windows' numbers run a little above their branch's: 537.13 is of 535."""
-        slack = 4 if os == "windows" else 0
-        exact = [row for row in self.branches if driver.major == row.branch or (slack and driver.major in row.windows)]
-        near = [row for row in reversed(self.branches) if 0 <= driver.major - row.branch <= slack]
-        return _first(exact + near, f"driver {driver}")
+        found = [row for row in self.branches if row.branch == driver.major]
+        if os == "windows":
+            found += [row for row in self.branches if driver.major in row.windows]
+            found += [row for row in reversed(self.branches) if 0 <= driver.major - row.branch <= WINDOWS_BRANCH_SPAN]
+        return _first(found, f"driver {driver}")
 
     def compat(self, cuda: Version) -> Fact[rows.Compat]:
         return _first((row for row in self.store.rows("compat") if cuda.within(row.cuda)), f"cuda-compat {cuda}")
@@ -88,6 +92,18 @@ class Matrices:
         found = (row for row in self.store.rows("cudnn") if cudnn.within(row.cudnn) and cuda.agrees(row.cuda))
         return _first(found, f"cuDNN {cudnn.cut()} with CUDA {cuda.cut()}")
 
+    @cached_property
+    def descriptors(self) -> dict[str, Descriptor]:
+        found = sorted(self.store.rows("package"), key=lambda row: (row.order, row.name))
+        return {row.name: row for row in found}
+
+    @cached_property
+    def frameworks(self) -> list[Descriptor]:
+        return [descriptor for descriptor in self.descriptors.values() if descriptor.role == "framework"]
+
+    def descriptor(self, name: str) -> Descriptor:
+        return self.descriptors.get(name) or undescribed(name)
+
     def builds(self, package: str, os: str = "linux") -> list[rows.Build]:
         """Newest first."""
         found = [row for row in self.store.rows("build", package) if (row.package, row.os) == (package, os)]
@@ -100,14 +116,20 @@ class Matrices:
         found = [row for row in found if (row.cuda.agrees(cuda) if cuda else row.default)]
         return _first(sorted(found, key=lambda row: row.release != version), f"{package} {release}")
 
+    def has_loading(self, package: str) -> bool:
+        return any(row.package == package for row in self.store.rows("loading", package))
+
     def loading(self, package: str, release: Version, os: str) -> tuple[rows.Loading, bool] | None:
         """What it loads for itself, and whether that is known for this release or borrowed from the nearest."""
-        found = [row for row in self.store.rows("loading") if (row.package, row.os) == (package, os)]
+        found = [row for row in self.store.rows("loading", package) if (row.package, row.os) == (package, os)]
+        if not found:
+            return None
         for row in found:
             if release >= row.first and (release <= row.last or release.within(row.last)):
                 return row, True
         older = [row for row in found if row.first <= release]
-        return (max(older, key=lambda row: row.first) if older else found[0], False) if found else None
+        nearest = max(older, key=lambda row: row.first) if older else found[0]
+        return nearest, False
 
     @cached_property
     def optional_kernels(self) -> frozenset[str]:
@@ -141,11 +163,15 @@ class Matrices:
     def library_of_wheel(self, wheel: str, version: str) -> tuple[rows.LibraryKind, int | None] | None:
         """The library in one of NVIDIA's wheels, and the CUDA major that it is for."""
         match = _WHEEL.fullmatch(wheel)
-        kind = next((row for row in self.catalogue.values() if row.wheel == match[1]), None) if match else None
-        if not (match and kind):
+        if match is None:
             return None
+        kind = next((row for row in self.catalogue.values() if row.wheel == match[1]), None)
+        if kind is None:
+            return None
+        if match[2]:
+            return kind, int(match[2])
         release = Version.find(version)
-        return kind, int(match[2]) if match[2] else self.cuda_major_of(kind.name, release) if release else None
+        return kind, self.cuda_major_of(kind.name, release) if release else None
 
     def wheel_for(self, name: str, cuda_major: int) -> str | None:
         kind = self.catalogue.get(self.family(name))
@@ -167,7 +193,10 @@ class Matrices:
         kind = self.catalogue.get(name)
         if listed or not kind or not self.catalogue[self.family(name)].wheel or kind.suffixed:
             return listed
-        return str(cuda.cut()) if cuda <= Version("10.0") else str(cuda.major) if kind.follows_cuda else None
+        # Up to CUDA 10.0 every soname held the toolkit's version.
+        if cuda <= Version("10.0"):
+            return str(cuda.cut())
+        return str(cuda.major) if kind.follows_cuda else None
 
     def cuda_majors_of_soname(self, name: str, digits: str) -> set[int]:
         key = self.family(name).lower()

@@ -1,25 +1,27 @@
 """The rows of each table. Every row also has a source, a grade and the date it was checked."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from gpucompat.matrix.citation import Citation
+from gpucompat.matrix.descriptor import Descriptor
 from gpucompat.model.version import Version
 
-GRADES = ("package", "vendor", "copy", "secondary", "derived")
+Os = Literal["linux", "windows"]
+GpuKind = Literal["data-centre", "workstation", "consumer", "jetson"]
+Action = Literal["open", "preload", "dlopen", "find", "folder"]
+# "cuda" is both the runtime and the driver.
+Api = Literal["cuda", "cudnn", "curand", "cublas", "cusolver", "nccl", "nvml", "xid"]
+About = Literal["", "library", "symbol", "old-string", "new-string"]
 
+# When a step runs, if not always. The name of a package is a condition too: that it was imported first.
+IF_NEXT_STEP_FAILS = "rescue"
+IF_ASKED = "asked"
+IF_CUDART_FROM_WHEEL = "cudart"
 
-class Citation(NamedTuple):
-    source: str
-    grade: str
-    checked: str
-    note: str = ""
-
-    @property
-    def weak(self) -> bool:
-        """A failure that rests on such a row can only warn."""
-        return self.grade in ("secondary", "derived")
-
-    def __str__(self) -> str:
-        return f"{self.source.partition(' ; ')[0]} ({self.grade}, checked {self.checked})"
+# Ranks of symptoms that mean more than their order. The first says that no GPU is seen, or that an empty program does
+# not compile; the second marks lines that only follow another failure.
+BLAMES_THE_SETUP_WITHOUT_SAYING_WHY = 3
+AFTERMATH = 4
 
 
 class Floor(NamedTuple):
@@ -27,7 +29,7 @@ class Floor(NamedTuple):
 
     cite: Citation
     cuda: Version
-    os: str
+    os: Os
     minimum: Version
 
 
@@ -38,6 +40,10 @@ class Branch(NamedTuple):
     oldest_capability: Version | None = None
     windows: tuple[int, ...] = ()
     long_term: bool = False
+
+    def keeps(self, capability: Version) -> bool:
+        """Whether it is known not to have dropped such a GPU."""
+        return self.oldest_capability is not None and self.oldest_capability <= capability
 
 
 class Compat(NamedTuple):
@@ -87,7 +93,7 @@ class GpuModel(NamedTuple):
     name: str
     capability: Version
     architecture: str
-    kind: str  # data-centre, workstation, consumer, jetson
+    kind: GpuKind
     pci: tuple[str, ...] = ()
     other_capabilities: tuple[Version, ...] = ()  # of other chips sold under this name
     soc: str = ""
@@ -99,7 +105,7 @@ class Build(NamedTuple):
     release: Version
     series: Version  # the releases that the row stands for
     cuda: Version
-    os: str = "linux"
+    os: Os = "linux"
     cudnn: Version | None = None
     targets: tuple[str, ...] = ()
     python: str = ""
@@ -108,6 +114,11 @@ class Build(NamedTuple):
     index_url: str = ""  # where it is published, if it is not the default build or is wanted for Windows
     also_windows: bool = False
     companions: dict[str, str] = {}
+
+    @property
+    def with_extra(self) -> str:
+        """Its distribution with the extra that brings NVIDIA's wheels, "NAME[cuda]"; "" if it needs none."""
+        return self.install.partition("==")[0] if "[" in self.install else ""
 
 
 class LibraryKind(NamedTuple):
@@ -127,14 +138,19 @@ class LibraryKind(NamedTuple):
 
 
 class Step(NamedTuple):
-    action: str  # open, preload, dlopen, find, folder
+    action: Action
     files: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()
-    when: str = ""  # rescue, asked, torch, cudart
+    when: str = ""
     stop_at_missing: bool = False
     native: bool = False  # on Windows: loaded by native code, which searches PATH
+
+    @property
+    def waits_for_the_user(self) -> bool:
+        """Whether it runs only if the program asks for it, or imports another package first."""
+        return self.when not in ("", IF_NEXT_STEP_FAILS, IF_CUDART_FROM_WHEEL)
 
 
 class Loading(NamedTuple):
@@ -143,7 +159,7 @@ class Loading(NamedTuple):
     first: Version
     last: Version
     steps: tuple[Step, ...]
-    os: str = "linux"
+    os: Os = "linux"
 
 
 class OptionalKernels(NamedTuple):
@@ -163,7 +179,7 @@ class JetPack(NamedTuple):
 
 class Status(NamedTuple):
     cite: Citation
-    api: str  # cuda (runtime and driver), cudnn, curand, cublas, cusolver, nccl, nvml, xid
+    api: Api
     numbers: tuple[int, ...]
     symptom: str
     says: tuple[str, ...] = ()
@@ -180,7 +196,7 @@ class SymptomKind(NamedTuple):
     rank: int = 0  # a higher one is a vaguer message, or one that follows other failures
     says: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
-    about: str = ""  # library, symbol, old-string, new-string
+    about: About = ""
     refines: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
@@ -200,10 +216,10 @@ class Fault(NamedTuple):
 class Table(NamedTuple):
     row: Any
     key: tuple[str, ...]
-    files: tuple[str, ...]
+    files: tuple[str, ...]  # of matrices/, without their suffix
+    in_descriptors: bool = False  # the files of matrices/packages/ hold such rows too
 
 
-FRAMEWORKS = ("torch", "tensorflow", "jax", "cupy", "onnxruntime", "cntk")
 TABLES = {
     "floor": Table(Floor, ("os", "cuda"), ("driver",)),
     "branch": Table(Branch, ("branch",), ("driver",)),
@@ -214,12 +230,13 @@ TABLES = {
     "stl": Table(StlFloor, ("msvc",), ("compilers",)),
     "cudnn": Table(Cudnn, ("cudnn", "cuda"), ("cudnn",)),
     "gpu": Table(GpuModel, ("name",), ("gpus",)),
-    "build": Table(Build, ("package", "os", "release", "cuda"), FRAMEWORKS),
+    "package": Table(Descriptor, ("name",), (), in_descriptors=True),
+    "build": Table(Build, ("package", "os", "release", "cuda"), (), in_descriptors=True),
     "library": Table(LibraryKind, ("name",), ("libraries",)),
-    "loading": Table(Loading, ("package", "os", "first"), ("loading",)),
-    "optional": Table(OptionalKernels, ("package",), ("loading",)),
+    "loading": Table(Loading, ("package", "os", "first"), ("loading",), in_descriptors=True),
+    "optional": Table(OptionalKernels, ("package",), ("loading",), in_descriptors=True),
     "jetpack": Table(JetPack, ("l4t",), ("jetpack",)),
     "status": Table(Status, ("api", "numbers"), ("status",)),
     "symptom": Table(SymptomKind, ("id",), ("symptoms",)),
-    "fault": Table(Fault, ("id",), ("faults",)),
+    "fault": Table(Fault, ("id",), ("faults",), in_descriptors=True),
 }

@@ -1,166 +1,150 @@
-"""Where tables come from: the package or the checkout, a user's update, and a site's own rows."""
+"""The rows in use: the shipped ones or those of a user's update, with a site's own on top."""
 
-import json
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from gpucompat.formats.blob import FormatError
-from gpucompat.matrix.rows import TABLES, Citation
-from gpucompat.model import codec
-from gpucompat.model.errors import InputError, did_you_mean
-from gpucompat.model.release import MATRIX_FORMAT
-
-LARGEST_BUNDLE = 16 << 20
-Document = dict[str, Any]
+from gpucompat.matrix import documents
+from gpucompat.matrix.documents import DESCRIPTORS, Document
+from gpucompat.matrix.rows import TABLES
+from gpucompat.model.errors import InputError
 
 
-def shipped_folder() -> str:
-    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    checkout = os.path.join(os.path.dirname(os.path.dirname(package)), "matrices")
-    in_checkout = os.path.basename(os.path.dirname(package)) == "compat" and os.path.isdir(checkout)
-    return checkout if in_checkout else os.path.join(package, "matrices")
+class WrittenRows(NamedTuple):
+    """The rows of one table in one file, as they are written."""
+
+    file: str
+    table: str
+    rows: object
 
 
-def shipped(name: str) -> Document:
-    # The module's loader reads from inside a zipapp too.
-    read = sys.modules[__name__].__loader__.get_data  # type: ignore[union-attr]
-    try:
-        document: Document = json.loads(read(os.path.join(shipped_folder(), f"{name}.json")))
-    except OSError:
-        from gpucompat.formats import toml
+class Origin(NamedTuple):
+    what: str
+    detail: str = ""  # it may hold a path, so a report leaves it out
 
-        document = toml.parse(read(os.path.join(shipped_folder(), f"{name}.toml")))
-    return document
+    def __str__(self) -> str:
+        return f"{self.what} {self.detail}".strip()
 
 
-def update_path() -> str | None:
-    """Where `matrix update` keeps its bundle; None for a user with no home."""
-    base = os.environ.get("XDG_DATA_HOME") or os.environ.get("LOCALAPPDATA")
-    if not base and os.environ.get("HOME"):
-        base = os.path.join(os.environ["HOME"], ".local", "share")
-    return os.path.join(base, "gpucompat", "matrices.json") if base else None
+def update_path() -> str:
+    """Where `matrix update` keeps its bundle."""
+    # The XDG folder is used on macOS too, and on Windows if it is set.
+    if sys.platform == "win32" and not os.environ.get("XDG_DATA_HOME"):
+        from platformdirs.windows import Windows as Folders
+    else:
+        from platformdirs.unix import Unix as Folders
+
+    return os.path.join(Folders("gpucompat", appauthor=False).user_data_dir, "matrices.json")
 
 
-def typed(table: str, rows: object, where: str, strict: bool = True) -> list[Any]:
-    """`strict` refuses keys that the table lacks, which in a file that a person wrote are misspellings."""
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise InputError(f"{where}: write each {table} row as [[{table}]]")
-    record, found = TABLES[table].row, []
-    keys = {*record._fields, *Citation._fields} - {"cite"}
-    for number, row in enumerate(rows, 1):
-        for key in sorted(row.keys() - keys) if strict else ():
-            raise InputError(f"{where}: {table} row {number}: unknown key {key!r}{did_you_mean(key, keys)}")
-        try:
-            found.append(codec.decode(record, {**row, "cite": {**row, "checked": str(row.get("checked", ""))}}))
-        except codec.Mismatch as error:
-            raise InputError(f"{where}: {table} row {number}: {str(error).removeprefix('cite: ')}") from None
-    return found
-
-
-def check_format(written: object, where: str) -> None:
-    if type(written) is not int or written < 1:
-        raise InputError(f"{where}: it does not say which format it is in")
-    if written > MATRIX_FORMAT:
-        raise InputError(f"{where}: its format {written} is newer than this gpucompat reads; upgrade gpucompat")
-
-
-def read_document(path: str, as_json: bool = False) -> Document:
-    from gpucompat.formats import encoding, toml
-
-    try:
-        if not os.path.isfile(path):
-            raise FormatError("it is not a regular file")
-        with open(path, "rb") as file:
-            data = file.read(LARGEST_BUNDLE + 1)
-        document = encoding.parse_json(data) if as_json else toml.parse(data)
-    except (OSError, FormatError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: it holds no tables")
-    return document
-
-
-def bundle_files(bundle: Document, where: str) -> dict[str, Document]:
-    check_format(bundle.get("format"), where)
-    files = bundle.get("files")
-    wanted = {"index", *(name for table in TABLES.values() for name in table.files)}
-    if not isinstance(files, dict) or not all(isinstance(files.get(name), dict) for name in wanted):
-        raise InputError(f"{where}: it lacks some of the tables")
-    return files
-
-
-def site_rows(folder: str) -> dict[str, list[Any]]:
-    try:
-        names = sorted(name for name in os.listdir(folder) if name.lower().endswith(".toml"))
-    except OSError as error:
-        raise InputError(f"--matrices {folder}: {error.strerror}") from None
-    if not names:
-        raise InputError(f"--matrices {folder}: it has no .toml file")
-    found: dict[str, list[Any]] = {}
-    for path in (os.path.join(folder, name) for name in names if not name.startswith(".")):
-        document = read_document(path)
-        check_format(document.pop("format", MATRIX_FORMAT), path)
-        document.pop("date", None)
-        for table, rows in document.items():
-            if table not in TABLES:
-                raise InputError(f"{path}: unknown table {table!r}{did_you_mean(table, TABLES)}")
-            found.setdefault(table, []).extend(typed(table, rows, path))
-    return found
+def key_of(table: str, row: Any) -> tuple[Any, ...]:
+    """A version counts by its parts: 12 and 12.0 are equal versions, but different series."""
+    values = (getattr(row, field) for field in TABLES[table].key)
+    return tuple(getattr(value, "parts", value) for value in values)
 
 
 class Store:
     """Reads a file when a row of it is first wanted."""
 
     def __init__(self, sites: Sequence[str] = (), files: dict[str, Document] | None = None, update: bool = True):
-        self._files = dict(files or {})
-        self._rows: dict[tuple[str, str], list[Any]] = {}
+        self._given = files
+        self._read: dict[str, Document] = dict(files or {})
+        self._typed: dict[tuple[str, str], list[Any]] = {}
         self.date = str(self._document("index").get("date"))
-        self.origins = [f"shipped tables of {self.date}"]
+        self.sources = [Origin(f"shipped tables of {self.date}")]
+        self.is_as_shipped = files is None and not sites
         if update and files is None:
             self._use_update()
-        self._sites = [site_rows(folder) for folder in sites]
-        self.origins += [f"site rows in {folder}" for folder in sites]
+        self._site_documents: dict[str, Document] = {}
+        self._site_rows: dict[str, list[Any]] = {}
+        for folder in sites:
+            self._add_site(folder)
+
+    @property
+    def origins(self) -> list[str]:
+        return [str(origin) for origin in self.sources]
 
     def _use_update(self) -> None:
         path = update_path()
-        if path is None or not os.path.exists(path):
+        if not os.path.exists(path):
             return
+        self.is_as_shipped = False
         try:
-            files = bundle_files(read_document(path, as_json=True), "the installed update")
-            date = str(files["index"].get("date"))
-            if date < self.date:
-                raise InputError(f"the installed update of {date} is older")
+            files = documents.bundle_files(documents.read_document(path, as_json=True), "the installed update")
             update = Store(files=files)
+            if update.date < self.date:
+                raise InputError(f"the installed update of {update.date} is older")
+            # A damaged update is passed over whole, so all of it is read now.
             for table in TABLES:
                 update.rows(table)
         except InputError as error:
-            self.origins[0] += f" (not used: {error})"
-        else:
-            self._files, self._rows, self.date, self.origins = files, update._rows, date, [f"updated tables of {date}"]
+            self.sources = [self.sources[0]._replace(detail=f"(not used: {error})")]
+            return
+        self._given, self._read, self._typed = files, files, update._typed
+        self.date = update.date
+        self.sources = [Origin(f"updated tables of {update.date}")]
+
+    def _add_site(self, folder: str) -> None:
+        """The rows of a later site come before those of an earlier one."""
+        added: dict[str, list[Any]] = {}
+        for path, document in documents.site_documents(folder).items():
+            self._site_documents[path] = document
+            for table, rows in document.items():
+                added.setdefault(table, []).extend(_site_rows(table, rows, path))
+        for table, rows in added.items():
+            self._site_rows[table] = rows + self._site_rows.get(table, [])
+        self.sources.append(Origin("site rows", f"in {folder}"))
+
+    @cached_property
+    def _descriptors(self) -> list[str]:
+        if self._given is None:
+            self._read |= documents.shipped_descriptors()
+        return [name for name in self._read if name.startswith(DESCRIPTORS)]
 
     def _document(self, name: str) -> Document:
-        if name not in self._files:
-            self._files[name] = shipped(name)
-        return self._files[name]
+        if name not in self._read:
+            self._read[name] = documents.shipped(name)
+        return self._read[name]
 
-    def raw(self, table: str, name: str) -> Any:
-        return self._document(name).get(table, [])
+    def _files_of(self, table: str, package: str = "") -> list[str]:
+        names = list(TABLES[table].files)
+        if TABLES[table].in_descriptors:
+            names += [name for name in self._descriptors if package in ("", name.removeprefix(DESCRIPTORS))]
+        return names
 
-    def rows(self, table: str, file: str = "") -> list[Any]:
-        """A site's rows come first, and replace ours of the same key. `file` narrows ours to one file's."""
-        if (table, file) not in self._rows:
-            names = [name for name in TABLES[table].files if file in ("", name)]
-            rows = [row for name in names for row in typed(table, self.raw(table, name), f"{name}.toml", False)]
-            self._rows[table, file] = rows
-        own = [row for site in reversed(getattr(self, "_sites", [])) for row in site.get(table, [])]
+    def written(self) -> Iterator[WrittenRows]:
+        """Every row as it stands in its file, a site's too."""
+        for table in TABLES:
+            for name in self._files_of(table):
+                yield WrittenRows(f"{name}.toml", table, self._document(name).get(table, []))
+        for path, document in self._site_documents.items():
+            for table, rows in document.items():
+                yield WrittenRows(path, table, rows)
+
+    def rows(self, table: str, package: str = "") -> list[Any]:
+        """A site's rows come first, and replace ours of the same key. `package` spares reading other descriptors."""
+        if (table, package) not in self._typed:
+            self._typed[table, package] = [
+                row
+                for name in self._files_of(table, package)
+                for row in documents.typed(table, self._document(name).get(table, []), f"{name}.toml")
+            ]
+        ours = self._typed[table, package]
+        own = self._site_rows.get(table)
         if not own:
-            return self._rows[table, file]
+            return ours
         taken = {key_of(table, row) for row in own}
-        return own + [row for row in self._rows[table, file] if key_of(table, row) not in taken]
+        return own + [row for row in ours if key_of(table, row) not in taken]
 
 
-def key_of(table: str, row: Any) -> tuple[Any, ...]:
-    """12 and 12.0 are equal versions, but different series."""
-    return tuple(getattr(value, "parts", value) for value in (getattr(row, field) for field in TABLES[table].key))
+def _site_rows(table: str, rows: object, path: str) -> list[Any]:
+    """What would stop a diagnosis is refused here, by its file's name. `matrix validate` finds the rest."""
+    from gpucompat.matrix import statements
+
+    found = documents.typed(table, rows, path, check_keys=True, check_states=table == "package")
+    for number, row in enumerate(found, 1):
+        for problem in statements.unreadable(row):
+            raise InputError(f"{path}: {table} row {number}: {problem}")
+    return found

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 from gpucompat.formats import mangling
 from gpucompat.matrix.matrices import Matrices
-from gpucompat.matrix.rows import SymptomKind
+from gpucompat.matrix.rows import AFTERMATH, SymptomKind
 from gpucompat.model.consumer import Symptom
 from gpucompat.model.paths import file_name
 
 MOST_SYMPTOMS = 12
 _TRIES = 50  # lines for one phrase
-_VAGUE_RANK = 4  # from this rank on, a message is vague, or follows other failures
 _LONGEST_QUOTE = 400
 _QUOTED_BEFORE = 150  # characters before the phrase
 _QUOTES = str.maketrans(dict.fromkeys('`"\u2018\u2019\u201c\u201d', "'"))
@@ -149,7 +148,9 @@ def _hits(log: _Log, matrices: Matrices) -> Iterator[_Hit]:
     for phrase in phrases(matrices):
         for number in islice(log.lines_with(phrase.text, phrase.whole), _TRIES):
             yield _Hit(number, phrase.symptom, phrase_length=len(phrase.text))
-    by_number = {(row.api, number): row.symptom for row in reversed(matrices.statuses) for number in row.numbers}
+    by_number: dict[tuple[str, int], str] = {
+        (row.api, number): row.symptom for row in reversed(matrices.statuses) for number in row.numbers
+    }
     for match in _CODE.finditer(log.whole):
         if symptom := by_number.get((match[1].removesuffix("rt"), int(match[2]))):
             yield _Hit(log.line_at(match.start()), symptom)
@@ -168,7 +169,7 @@ def _readings(log: _Log, matrices: Matrices) -> dict[int, _Reading]:
         kind = matrices.symptoms.get(hit.symptom)
         if kind is None or any(has(log.folded[hit.line], phrase) for phrase in kind.unless):
             continue
-        vague = not hit.phrase_length or kind.rank >= _VAGUE_RANK
+        vague = not hit.phrase_length or kind.rank >= AFTERMATH
         doubt = _Doubt(vague=vague, rank=kind.rank, shortness=-hit.phrase_length)
         if hit.line in best and best[hit.line].doubt <= doubt:
             continue

@@ -10,15 +10,14 @@ from typing import Any
 
 from gpucompat.formats import atomic, encoding
 from gpucompat.formats.blob import FormatError
-from gpucompat.matrix import store, validate
-from gpucompat.matrix.rows import TABLES
+from gpucompat.matrix import documents, store, validate
 from gpucompat.model.errors import InputError
 from gpucompat.model.release import MATRIX_FORMAT
 
 MANIFEST, TABLES_FILE = "manifest.json", "matrices.json"
 
 
-def bundle(files: dict[str, store.Document]) -> dict[str, bytes]:
+def bundle(files: dict[str, documents.Document]) -> dict[str, bytes]:
     tables = json.dumps({"format": MATRIX_FORMAT, "files": files}, default=str, separators=(",", ":")).encode()
     manifest = {
         "format": MATRIX_FORMAT,
@@ -28,17 +27,13 @@ def bundle(files: dict[str, store.Document]) -> dict[str, bytes]:
     return {TABLES_FILE: tables, MANIFEST: json.dumps(manifest, indent=2).encode()}
 
 
-def file_names() -> list[str]:
-    return sorted({"index", *(name for table in TABLES.values() for name in table.files)})
-
-
 def _read(folder: str, name: str) -> bytes:
     path = os.path.join(folder, name)
     if not os.path.isfile(path):
         raise InputError(f"there is no {path}")
     try:
         with open(path, "rb") as file:
-            return file.read(store.LARGEST_BUNDLE + 1)
+            return file.read(documents.LARGEST_BUNDLE + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
@@ -50,7 +45,7 @@ def _download(source: str, name: str, timeout: float) -> bytes:
     base, mark, query = source.partition("?")
     folder = base.removesuffix(MANIFEST).rstrip("/")
     try:
-        return download.get(f"{folder}/{name}{mark}{query}", timeout, store.LARGEST_BUNDLE)
+        return download.get(f"{folder}/{name}{mark}{query}", timeout, documents.LARGEST_BUNDLE)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -60,8 +55,8 @@ def _fetch(source: str, name: str, timeout: float) -> bytes:
         data = _download(source, name, timeout)
     else:
         data = _read(source.removeprefix("file://"), name)
-    if len(data) > store.LARGEST_BUNDLE:
-        raise InputError(f"{name} is larger than the limit of {store.LARGEST_BUNDLE >> 20} MB")
+    if len(data) > documents.LARGEST_BUNDLE:
+        raise InputError(f"{name} is larger than the limit of {documents.LARGEST_BUNDLE >> 20} MB")
     return data
 
 
@@ -75,22 +70,15 @@ def _json(data: bytes, name: str) -> dict[str, Any]:
     return document
 
 
-def _destination() -> str:
-    path = store.update_path()
-    if path is None:
-        raise InputError("there is no home folder to keep an update in; set XDG_DATA_HOME")
-    return path
-
-
 def install(source: str, timeout: float) -> str:
     """Nothing is written until all of it has been checked, and then by one rename. Returns what was done."""
-    path = _destination()
+    path = store.update_path()
     manifest = _json(_fetch(source, MANIFEST, timeout), MANIFEST)
-    store.check_format(manifest.get("format"), MANIFEST)
+    documents.check_format(manifest.get("format"), MANIFEST)
     data = _fetch(source, TABLES_FILE, timeout)
     if hashlib.sha256(data).hexdigest() != manifest.get("sha256"):
         raise InputError(f"{TABLES_FILE} does not match the checksum in {MANIFEST}")
-    update = store.Store(files=store.bundle_files(_json(data, TABLES_FILE), TABLES_FILE))
+    update = store.Store(files=documents.bundle_files(_json(data, TABLES_FILE), TABLES_FILE))
     if found := validate.problems(update):
         raise InputError(f"its tables are not valid: {found[0]}")
     current = store.Store()
@@ -106,9 +94,9 @@ def install(source: str, timeout: float) -> str:
 
 def reset() -> str:
     try:
-        os.unlink(_destination())
+        os.unlink(store.update_path())
     except FileNotFoundError:
         return "No update is installed."
     except OSError as error:
-        raise InputError(f"{_destination()}: {error.strerror}") from None
+        raise InputError(f"{store.update_path()}: {error.strerror}") from None
     return "Removed the update; the shipped tables are used again."

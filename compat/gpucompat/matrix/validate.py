@@ -1,146 +1,124 @@
-"""What must hold of the tables beyond the types of their rows."""
+"""What must hold of the tables: each row by itself, what it names, and the rows of a table together."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpucompat.matrix import symptoms
+from gpucompat.matrix import documents, statements, symptoms
+from gpucompat.matrix.documents import DESCRIPTORS
 from gpucompat.matrix.matrices import Matrices
-from gpucompat.matrix.rows import FRAMEWORKS, GRADES, TABLES
-from gpucompat.matrix.store import Store, key_of, typed
+from gpucompat.matrix.references import References
+from gpucompat.matrix.rows import TABLES
+from gpucompat.matrix.store import Store, key_of
 from gpucompat.model.errors import InputError
 from gpucompat.model.gpu_code import Target
-from gpucompat.model.requirement import Requirement
-from gpucompat.model.result import CAUSES
 
-_ACTIONS = ("open", "preload", "dlopen", "find", "folder")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# These have rows only where something special is known.
+_MAY_BE_EMPTY = ("fault", "optional")
+_SHORTEST_PHRASE = 4
+
+
+class _Row(NamedTuple):
+    file: str
+    table: str
+    row: Any
+
+    def __str__(self) -> str:
+        return f"{self.file}: {name_of(self.table, self.row)}"
 
 
 def name_of(table: str, row: object) -> str:
     return " ".join([table, *(str(getattr(row, field)) for field in TABLES[table].key)])
 
 
-def _rows(store: Store) -> Iterator[str]:
-    for table, spec in TABLES.items():
-        for file in spec.files:
-            if not typed(table, store.raw(table, file), f"{file}.toml"):
-                yield f"{file}.toml: it has no {table} row"
+def problems(store: Store, rule_ids: Collection[str] | None = None) -> list[str]:
+    """Without `rule_ids`, the rules that rows name are not checked."""
+    rows, found = _read(store)
+    for one in rows:
+        found += [f"{one}: {problem}" for problem in _by_itself(one)]
+    if not _DATE.fullmatch(store.date):
+        found.append("index.toml: it needs a date")
+    if found:
+        # The checks below take each row to be well formed.
+        return found
+    matrices = Matrices(store)
+    references = References(matrices, rule_ids)
+    for one in rows:
+        found += [f"{one}: {problem}" for problem in references.broken(one.table, one.row)]
+    return [*found, *_completeness(store), *_order(matrices), *_overlaps(store), *_phrases(matrices)]
+
+
+def _read(store: Store) -> tuple[list[_Row], list[str]]:
+    rows: list[_Row] = []
+    found: list[str] = []
+    for file, table, written in store.written():
+        try:
+            typed = documents.typed(table, written, file, check_keys=True, check_states=True)
+        except InputError as error:
+            found.append(str(error))
+        else:
+            rows += [_Row(file, table, row) for row in typed]
+    return rows, found
+
+
+def _by_itself(one: _Row) -> Iterator[str]:
+    row = one.row
+    if not row.cite.source.strip() or not _DATE.fullmatch(row.cite.checked):
+        yield "it needs a source, and the date that it was checked"
+    for target in getattr(row, "targets", ()):
+        if not Target.parse(target):
+            yield f"{target!r} is not a target such as sm_86 or compute_90"
+    # Our rows of a package are looked for in the file of its name alone.
+    package = row.name if one.table == "package" else getattr(row, "package", None)
+    if package and one.file.startswith(DESCRIPTORS) and one.file != f"{DESCRIPTORS}{package}.toml":
+        yield f"it belongs in {DESCRIPTORS}{package}.toml"
+    yield from statements.unreadable(row)
+    yield from statements.unknown_placeholders(row)
+
+
+def _completeness(store: Store) -> Iterator[str]:
+    for table in TABLES:
+        if not store.rows(table) and table not in _MAY_BE_EMPTY:
+            yield f"there is no {table} row"
         seen = set()
         for row in store.rows(table):
-            name = name_of(table, row)
             if key_of(table, row) in seen:
-                yield f"{name}: it is listed twice"
+                yield f"{name_of(table, row)}: it is listed twice"
             seen.add(key_of(table, row))
-            if row.cite.grade not in GRADES:
-                yield f"{name}: its grade must be one of {', '.join(GRADES)}"
-            if not row.cite.source.strip() or not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", row.cite.checked):
-                yield f"{name}: it needs a source, and the date that it was checked"
-            if getattr(row, "os", "linux") not in ("linux", "windows"):
-                yield f"{name}: its os must be linux or windows"
-            for target in getattr(row, "targets", ()):
-                if not Target.parse(target):
-                    yield f"{name}: {target!r} is not a target such as sm_86 or compute_90"
-    if not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", store.date):
-        yield "index.toml: it needs a date"
 
 
 def _order(matrices: Matrices) -> Iterator[str]:
     """A later release never asks for less."""
     store = matrices.store
-    columns: list[tuple[str, list[Any], str]] = [
-        ("branch", matrices.branches, "cuda"),
-        ("cuda", matrices.releases, "ptx"),
-    ]
-    columns.append(("compiler", sorted(store.rows("compiler"), key=lambda row: row.cuda), "gcc_max"))
+    yield from _rising("branch", matrices.branches, "cuda")
+    yield from _rising("cuda", matrices.releases, "ptx")
+    yield from _rising("compiler", sorted(store.rows("compiler"), key=lambda row: row.cuda), "gcc_max")
+    # From CUDA 11 the floor of a whole major lies below those of its minors.
+    floors = [row for row in store.rows("floor") if row.cuda.major < 11 or len(row.cuda.parts) == 1]
+    floors.sort(key=lambda row: row.cuda)
     for os in ("linux", "windows"):
-        majors = [
-            row for row in store.rows("floor") if row.os == os and (row.cuda.major < 11 or len(row.cuda.parts) == 1)
-        ]
-        columns.append(("floor", sorted(majors, key=lambda row: row.cuda), "minimum"))
-    for table, rows, field in columns:
-        for earlier, later in pairwise(rows):
-            if getattr(later, field) < getattr(earlier, field):
-                yield f"{name_of(table, later)}: its {field} is below that of {name_of(table, earlier)}"
+        yield from _rising("floor", [row for row in floors if row.os == os], "minimum")
+
+
+def _rising(table: str, rows: list[Any], field: str) -> Iterator[str]:
+    for earlier, later in pairwise(rows):
+        if getattr(later, field) < getattr(earlier, field):
+            yield f"{name_of(table, later)}: its {field} is below that of {name_of(table, earlier)}"
+
+
+def _overlaps(store: Store) -> Iterator[str]:
     loading = sorted(store.rows("loading"), key=lambda row: (row.package, row.os, row.first))
     for one, other in pairwise(loading):
-        if (one.package, one.os) == (other.package, other.os) and (
-            other.first <= one.last or other.first.within(one.last)
-        ):
+        same_package = (one.package, one.os) == (other.package, other.os)
+        if same_package and (other.first <= one.last or other.first.within(one.last)):
             yield f"{name_of('loading', other)}: it overlaps the row from {one.first}"
 
 
-def _references(matrices: Matrices) -> Iterator[str]:
-    store, catalogue = matrices.store, matrices.catalogue
-    for table in ("components", "compiler", "compat", "build", "jetpack"):
-        for row in store.rows(table):
-            if not matrices.cuda(row.cuda.cut()).get():
-                yield f"{name_of(table, row)}: the cuda table has no {row.cuda.cut()}"
-    for release in matrices.releases:
-        if not release.targets or not matrices.driver_floor(release.cuda, "linux").get():
-            yield f"cuda {release.cuda}: it needs targets, and a row in the floor table"
-    branches = {row.branch for row in matrices.branches}
-    for row in store.rows("compat"):
-        yield from (
-            f"compat {row.cuda}: the branch table has no {branch}" for branch in row.branches if branch not in branches
-        )
-    for row in store.rows("build"):
-        if row.package not in FRAMEWORKS or not row.release.within(row.series):
-            yield (
-                f"{name_of('build', row)}: its package must be one of {', '.join(FRAMEWORKS)}, and its release within "
-                "its series"
-            )
-        Requirement("python", row.python).admits(row.release)
-        Requirement.parse(row.install or row.package)
-    for kind in catalogue.values():
-        if kind.family and kind.family not in catalogue:
-            yield f"library {kind.name}: there is no family {kind.family}"
-    for row in store.rows("loading"):
-        for step in row.steps:
-            if step.action not in _ACTIONS or (step.when == "rescue" and step is row.steps[-1]):
-                yield (
-                    f"{name_of('loading', row)}: a step's action must be one of {', '.join(_ACTIONS)}, and a rescue "
-                    "needs a next step"
-                )
-            yield from (
-                f"{name_of('loading', row)}: there is no library {name}"
-                for name in (*step.libraries, *step.optional)
-                if name not in catalogue
-            )
-
-
-def _symptoms(matrices: Matrices) -> Iterator[str]:
-    known = matrices.symptoms
-    for row in known.values():
-        if not (row.cause or row.candidates):
-            yield f"symptom {row.id}: it needs a cause or candidates"
-        yield from (
-            f"symptom {row.id}: there is no cause {cause}"
-            for cause in (row.cause, *row.candidates)
-            if cause and cause not in CAUSES
-        )
-        yield from (f"symptom {row.id}: there is no symptom {other}" for other in row.refines if other not in known)
+def _phrases(matrices: Matrices) -> Iterator[str]:
     for phrase in symptoms.phrases(matrices):
-        if phrase.symptom not in known or phrase.text != symptoms.fold(phrase.text) or len(phrase.text.strip("*")) < 4:
-            yield f"symptom {phrase.symptom}: it must exist, and {phrase.text!r} must be lower case, with ' for quotes"
-    yield from (
-        f"{name_of('status', row)}: there is no symptom {row.symptom}"
-        for row in matrices.statuses
-        if row.symptom not in known
-    )
-    for fault in matrices.faults:
-        if not fault.affects or (fault.symptom and fault.symptom not in known):
-            yield f"fault {fault.id}: it needs `affects`, and its symptom must exist"
-        for text in fault.affects:
-            Requirement.parse(text)
-
-
-def problems(store: Store) -> list[str]:
-    matrices, found = Matrices(store), list[str]()
-    try:
-        found += _rows(store)
-        for check in (_order, _references, _symptoms) if not found else ():
-            found += check(matrices)
-    except InputError as error:
-        found.append(str(error))
-    return found
+        if phrase.text != symptoms.fold(phrase.text):
+            yield f"symptom {phrase.symptom}: {phrase.text!r} must be lower case, with ' for quotes"
+        if len(phrase.text.strip("*")) < _SHORTEST_PHRASE:
+            yield f"symptom {phrase.symptom}: {phrase.text!r} is too short to tell anything"

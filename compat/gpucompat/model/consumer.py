@@ -16,6 +16,9 @@ ConsumerKind = Literal["framework", "extension", "binary", "toolkit", "wheels"]
 Linkage = Literal["static", "shared"]
 TrialOutcome = Literal["ok", "failed", "wrong", "crashed", "hung", "busy", "skipped"]
 
+# The subject of the trials that use the driver and NVIDIA's libraries directly.
+CUDA_ITSELF = "CUDA"
+
 
 class Python(NamedTuple):
     executable: str = ""
@@ -125,11 +128,15 @@ class Consumer(NamedTuple):
     def all_loads(self) -> tuple[Load, ...]:
         return self.loads.get() or ()
 
+    def cuda_major(self) -> int | None:
+        cuda = self.cuda.get()
+        return cuda.major if cuda else None
+
 
 class Trial(NamedTuple):
     """One step of real work, under --deep."""
 
-    subject: str  # a consumer, or "CUDA" for the driver and NVIDIA's libraries
+    subject: str  # a consumer, or CUDA_ITSELF
     step: str
     outcome: TrialOutcome
     detail: str = ""

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from gpucompat.model.facts import UNSEEN, Fact
+from gpucompat.model.status import SUCCESS
 from gpucompat.model.version import Version
 
 System = Literal["linux", "windows", "macos"]
@@ -20,6 +21,10 @@ Fabric = Literal["ready", "not-started", "in-progress", "failed"]
 # "default" is /usr/local/cuda or /opt/cuda, and "folder" any other usual place.
 FoundBy = Literal["PATH", "CUDA_HOME", "CUDA_PATH", "conda", "default", "folder", "wheel"]
 CompilerFamily = Literal["gcc", "clang", "msvc"]
+
+# Variables by which a build system chooses its compilers, and those that add flags to every call of nvcc.
+BUILD_VARIABLES = ("CUDAHOSTCXX", "CXX", "CC")
+NVCC_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
 class DeviceNode(NamedTuple):
@@ -107,9 +112,19 @@ class Driver(NamedTuple):
         copies = self.libcuda.get()
         return copies[0] if copies else None
 
-    def works(self) -> bool:
+    def cuda_said(self, *codes: int) -> bool:
         answer = self.cuda_init.get()
-        return answer is not None and answer.returned(0)
+        return answer is not None and answer.returned(*codes)
+
+    def nvml_said(self, *codes: int) -> bool:
+        answer = self.nvml_init.get()
+        return answer is not None and answer.returned(*codes)
+
+    def works(self) -> bool:
+        return self.cuda_said(SUCCESS)
+
+    def nvml_works(self) -> bool:
+        return self.nvml_said(SUCCESS)
 
 
 class Gpu(NamedTuple):

@@ -1,6 +1,6 @@
-"""Changes that a rule proposes. The engine tries each on the snapshot before it words it as commands."""
+"""Changes that a rule proposes. `fixes` turns each into steps, and tries those on the snapshot."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpucompat.model.consumer import Owner
 from gpucompat.model.version import Version
@@ -46,7 +46,7 @@ class MatchFramework(NamedTuple):
 
 
 class UpgradeDriver(NamedTuple):
-    at_least: Version | None = None
+    at_least: Version
 
 
 class UseCompiler(NamedTuple):
@@ -63,12 +63,37 @@ class UseToolkit(NamedTuple):
     root: str
 
 
-class Restore(NamedTuple):
-    """Commands that change the state of the driver or a device, after which it must be observed anew."""
+class UpdateCondaRuntime(NamedTuple):
+    """A newer libstdc++ and libgcc, in a conda environment."""
+
+
+class JoinGroup(NamedTuple):
+    group: str
+
+
+Action = Literal[
+    "reboot",
+    "load-module",
+    "build-module",
+    "blacklist-nouveau",
+    "install-recommended-driver",
+    "purge-linux-driver",
+    "reload-uvm",
+    "start-fabric-manager",
+    "reset-gpus",
+    "allow-compute",
+    "turn-mig-off",
+    "install-visual-cpp-runtime",
+]
+
+
+class Administer(NamedTuple):
+    """Actions on the machine itself, which an administrator takes."""
 
     text: str
-    commands: tuple[str, ...] = ()
-    privileged: bool = True
+    actions: tuple[Action, ...]
+    # They must be taken outside this container or WSL, so a command typed here would not do.
+    from_outside: bool = False
 
 
 Remedy = (
@@ -83,5 +108,7 @@ Remedy = (
     | UseCompiler
     | InstallCompiler
     | UseToolkit
-    | Restore
+    | UpdateCondaRuntime
+    | JoinGroup
+    | Administer
 )

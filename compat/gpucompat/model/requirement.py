@@ -43,6 +43,23 @@ def _compare(version: Version, sign: str, bound: Version) -> bool | None:
     return COMPARISONS[sign](padded[: len(bound.parts)], bound.parts)
 
 
+def _compare_release(version: Version, clause: str) -> bool | None:
+    """What pip would say of a release that is plain numbers. None for a clause whose answer is not as simple."""
+    match = _CLAUSE.fullmatch(clause)
+    if not match or match[1] == "=":
+        return None
+    sign, bound, wildcard = match[1], Version(match[2]), match[3]
+    if sign != "~=" and not wildcard:
+        return COMPARISONS[sign](version, bound)
+    if len(version.parts) < len(bound.parts):
+        return None
+    if sign == "==" and wildcard == ".*":
+        return version.within(bound)
+    if sign == "~=" and not wildcard and len(bound.parts) > 1:
+        return _compare(version, sign, bound)
+    return None
+
+
 class Requirement(NamedTuple):
     name: str
     specifier: str = ""
@@ -78,10 +95,10 @@ class Requirement(NamedTuple):
             return None
         answers = []
         for clause in filter(None, self.specifier.split(",")):
-            match = _CLAUSE.fullmatch(clause)
-            if not match or match[1] in ("~=", "=") or match[3]:
+            answer = _compare_release(version, clause)
+            if answer is None:
                 return None
-            answers.append(COMPARISONS[match[1]](version, Version(match[2])))
+            answers.append(answer)
         return all(answers)
 
     def admits_release(self, release: str) -> bool | None:

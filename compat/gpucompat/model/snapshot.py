@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 from gpucompat.model import codec
 from gpucompat.model.consumer import Consumer, Library, Python, Symptom, Trial
 from gpucompat.model.errors import InputError
-from gpucompat.model.facts import UNSEEN, Fact
+from gpucompat.model.facts import UNSEEN, Fact, Known
 from gpucompat.model.host import Compiler, Driver, Gpu, Host, Toolkit
 from gpucompat.model.knowledge import Knowledge, Source, knowledge_from
 from gpucompat.model.release import SNAPSHOT_FORMAT, VERSION
+from gpucompat.model.version import Version
 
 
 class Snapshot(NamedTuple):
@@ -41,9 +42,21 @@ class Snapshot(NamedTuple):
     def all_gpus(self) -> tuple[Gpu, ...]:
         return self.gpus.get() or ()
 
-    def release(self, package: str) -> str | None:
+    def capabilities(self) -> list[Version]:
+        """Of the GPUs whose capability is known."""
+        return [gpu.capability.value for gpu in self.all_gpus() if isinstance(gpu.capability, Known)]
+
+    def packages(self) -> dict[str, str]:
+        """The release of each distribution that is known to be installed."""
         python = self.python.get()
-        return python.release(package) if python else None
+        return python.packages.otherwise({}) if python else {}
+
+    def conda_packages(self) -> dict[str, str]:
+        python = self.python.get()
+        return python.conda_packages if python else {}
+
+    def release(self, package: str) -> str | None:
+        return self.packages().get(package)
 
     def to_dict(self) -> dict[str, Any]:
         """The snapshot as JSON values."""

@@ -17,7 +17,6 @@ OBSERVED = "observed in the running process"
 # A first import from a cold disk, and a first kernel's compilation, take far longer than a probe.
 WORK_TIMEOUTS = 3
 IMPORT_TIMEOUTS = 12
-_FRUGAL = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "CUPY_CACHE_IN_MEMORY": "1"}
 _FULL = ("out of memory", "out_of_memory", "outofmemory", "alloc_failed", "resource_exhausted", "busy or unavailable")
 
 
@@ -161,9 +160,10 @@ class _Runner:
     def _import(self, python: str, consumer: Consumer, gpu: int | None) -> Outcome:
         self._progress(f"importing {consumer.name}" + ("" if gpu is None else f" and computing on GPU {gpu}"))
         preload = any(load.copies[0].via == ON_REQUEST for load in consumer.all_loads() if load.copies)
-        words = [consumer.name, "" if gpu is None else str(gpu), "preload" if preload else ""]
+        descriptor = self._recorder.context.matrices.descriptor(consumer.name)
+        words = [descriptor.import_name, "" if gpu is None else str(gpu), "preload" if preload else ""]
         timeout = IMPORT_TIMEOUTS * self._machine.timeout
-        environ = {**_FRUGAL, **self._machine.environ}
+        environ = {**descriptor.deep_variables, **self._machine.environ}
         return start_foreign_script(python, "framework", words, timeout=timeout, environ=environ).wait()
 
     def try_framework(self, python: str, consumer: Consumer) -> Consumer:

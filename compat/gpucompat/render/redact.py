@@ -4,6 +4,7 @@ Each is replaced by its own alias wherever it stands, so paths that were equal s
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from gpucompat.model.facts import Absent, Known, Unknown
@@ -56,11 +57,6 @@ _COMMON = frozenset(
         "linux",
         "localhost",
         "python",
-        "torch",
-        "tensorflow",
-        "jax",
-        "cupy",
-        "onnxruntime",
         "conda",
         "local",
         "home",
@@ -129,7 +125,7 @@ _ALIAS = re.compile(r"(?:CREDENTIALS|QUERY|HOST|SECRET|UUID|SERIAL|ADDRESS|USER|
 
 
 class _Redactor:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, packages: Iterable[str]) -> None:
         host, python = snapshot.host, snapshot.python.get()
         self._aliases: dict[tuple[str, str], str] = {}
         self._counts: dict[str, int] = {}
@@ -148,6 +144,7 @@ class _Redactor:
         )
         self._vocabulary = (
             _COMMON
+            | set(packages)
             | {library.name.lower() for library in snapshot.libraries}
             | {one.name for one in snapshot.consumers if one.kind == "framework"}
         )
@@ -220,8 +217,9 @@ class _Redactor:
         return tuple(self.walk(item, kept) for item in value) if isinstance(value, tuple) else value
 
 
-def redact(snapshot: Snapshot) -> Snapshot:
-    redactor, gpus = _Redactor(snapshot), snapshot.gpus
+def redact(snapshot: Snapshot, packages: Iterable[str] = ()) -> Snapshot:
+    """`packages` are names that stay in the text even if the user or the host has one of them."""
+    redactor, gpus = _Redactor(snapshot, packages), snapshot.gpus
     if isinstance(gpus, Known):
         gpus = Known(tuple(gpu._replace(uuid="") for gpu in gpus.value), gpus.origin, gpus.weak)
     snapshot = snapshot._replace(gpus=gpus, host=snapshot.host._replace(name="", user=""))

@@ -7,6 +7,8 @@ from typing import Literal
 from gpucompat.model.result import CAUSES, Finding, Result
 from gpucompat.render import overview
 from gpucompat.render.overview import printable
+from gpucompat.rules.base import Tag
+from gpucompat.rules.catalogue import RULES
 
 # How `check` ended for one target.
 GateState = Literal["passed", "failed", "undecided"]
@@ -52,16 +54,20 @@ class Page:
         return "\n".join(self.lines).rstrip() + "\n"
 
 
+def _only_reads_a_log(finding: Finding) -> bool:
+    return Tag.LOG in RULES[finding.id].tags
+
+
 def _title(finding: Finding) -> str:
     if finding.candidates:
         return "undecided"
-    if finding.id in (finding.cause, "failure-in-log"):
+    if finding.id == finding.cause or _only_reads_a_log(finding):
         return f"{finding.severity}: {finding.cause}"
     return f"{finding.severity}: {finding.cause} [{finding.id}]"
 
 
 def _add_fix(page: Page, finding: Finding) -> None:
-    only_a_next_step = finding.candidates or finding.id == "failure-in-log"
+    only_a_next_step = finding.candidates or _only_reads_a_log(finding)
     page.say(finding.fix.text, "  Next: " if only_a_next_step else "  Fix: ", style="bold", indent=2)
     if not finding.fix.shared:
         page.lines += [f"    {page.paint(printable(command), 'bold')}" for command in finding.fix.commands]

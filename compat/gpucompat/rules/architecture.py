@@ -1,97 +1,74 @@
 """Is there code for this GPU, and can the driver run it?"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from gpucompat.matrix.rows import Build
 from gpucompat.model.consumer import Consumer
-from gpucompat.model.facts import Absent, Fact, Known, NotApplicable, Undecidable, Unknown
-from gpucompat.model.gpu_code import CodeGroup, Target, main_targets, parse_targets, sm_name
+from gpucompat.model.facts import Fact, Known, NotApplicable, Undecidable, Unknown, derived
+from gpucompat.model.gpu_code import CodeGroup, main_targets, parse_targets, sm_name
 from gpucompat.model.host import Gpu
 from gpucompat.model.remedies import InstallLibraries, Unset, UpgradeDriver
+from gpucompat.model.result import Severity
 from gpucompat.model.version import Version
+from gpucompat.model.words import listing
 from gpucompat.rules import versions
-from gpucompat.rules.base import Case, Evidence, Fail, Pass, Verdict, capped, consumers, listing, rule
-from gpucompat.rules.driver_fit import ceiling, other_builds
+from gpucompat.rules.base import Evidence, Fail, Pass, Tag, Verdict, error_unless, lowered_if, rule
+from gpucompat.rules.builds import Kernels, code_of, only_special_kernels
+from gpucompat.rules.case import Case
+from gpucompat.rules.driver.ceiling import ceiling
+from gpucompat.rules.driver.fit import other_builds
+from gpucompat.rules.subjects import consumers
 
-# torch's own test: it takes a Tegra only with code for exactly that part, but Xavier and Orin like any GPU from 13.2.
-_TEGRA_OPEN_FROM = Version("13.2")
-_TEGRA = (Version("5.3"), Version("6.2"), Version("7.2"), Version("8.7"))
-_JIT_VARIABLES = ("CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT")
-
-
-def build_row(case: Case, consumer: Consumer) -> Fact[Build]:
-    """Weak unless this is certainly the published build that the row describes."""
-    release, cuda = consumer.release.get(), consumer.cuda.get()
-    if not release or not cuda or consumer.kind != "framework":
-        return Unknown(f"we could not tell which build of {consumer.name} this is")
-    row = case.matrices.build(consumer.name, release, cuda.cut())
-    if not isinstance(row, Known):
-        return row
-    public, _, local = release.partition("+")
-    official = public.replace(".", "").isdigit() and (local.startswith("cu") or (not local and not case.pasted))
-    python = case.snapshot.python.get()
-    by_conda = python is not None and bool({consumer.name, "pytorch", "jaxlib"} & python.conda_packages.keys())
-    same_platform = case.os == "linux" and case.host.machine.get() in ("x86_64", None)
-    return Known(row.value, row.origin, row.weak or not official or by_conda or not same_platform)
+_WITH_KERNELS = consumers("framework", "binary", "extension")
 
 
-def code_of(case: Case, consumer: Consumer) -> Fact[tuple[CodeGroup, ...]]:
-    row = build_row(case, consumer) if isinstance(consumer.code, Unknown) else None
-    if isinstance(row, Known) and row.value.targets:
-        return Known((CodeGroup(row.value.targets),), row.origin, row.weak)
-    return consumer.code
+class _Unfit(NamedTuple):
+    """The GPUs that fail a test."""
+
+    gpus: list[Gpu]
+    # The machine has others, on which the program can still run. GPUs that the user names must all fit.
+    others_remain: bool
+
+    @property
+    def names(self) -> str:
+        return listing(map(_with_capability, self.gpus))
+
+    @property
+    def capability(self) -> Fact[Version]:
+        return self.gpus[0].capability
+
+    @property
+    def target(self) -> str:
+        return sm_name(self.capability.need())
+
+    @property
+    def severity(self) -> Severity:
+        return error_unless(self.others_remain)
 
 
-def _runs(consumer: Consumer, target: Target, capability: Version) -> bool:
-    if capability in _TEGRA and consumer.name == "torch" and not target.ptx:
-        opened = capability.major >= 7 and consumer.cuda.otherwise(Version("0")) >= _TEGRA_OPEN_FROM
-        return target.runs_on(capability) if opened else target.capability == capability
-    return target.runs_on(capability)
+def _with_capability(gpu: Gpu) -> str:
+    """A GPU that the user gave by its capability has that for its name."""
+    capability = str(gpu.capability.get())
+    return gpu.label() if gpu.label().endswith(f" {capability}") else f"{gpu.label()} ({capability})"
 
 
-def coverage(consumer: Consumer, groups: tuple[CodeGroup, ...], capability: Version, ptx: bool = True) -> float:
-    """The share of its containers with code for this GPU. Their targets' union and intersection both mislead."""
-    fitting = sum(
-        group.containers
-        for group in groups
-        if any(
-            _runs(consumer, target, capability) and (ptx or not target.ptx) for target in parse_targets(group.targets)
-        )
-    )
-    return fitting / max(1, sum(group.containers for group in groups))
-
-
-def has_code(consumer: Consumer, groups: tuple[CodeGroup, ...], capability: Version, ptx: bool = True) -> bool:
-    """torch builds every kernel for each GPU that it supports; others split their kernels by GPU."""
-    return coverage(consumer, groups, capability, ptx) > (0.25 if consumer.name == "torch" else 0)
-
-
-def only_special_kernels(consumer: Consumer) -> bool:
-    """An extension with separate kernels for a few GPU generations, and none for all, has another way for the rest."""
-    generations = [
-        {target.capability.major for target in parse_targets(group.targets) if not target.ptx}
-        for group in consumer.code.otherwise(())
-    ]
-    split = all(len(one) == 1 for one in generations) and len({min(one) for one in generations}) > 1
-    return consumer.kind == "extension" and split
-
-
-def _unfit(case: Case, fits: Callable[[Version], bool]) -> tuple[list[Gpu], bool]:
-    """The GPUs that fail a test, and whether the machine has others on which the program can still run."""
+def _unfit(case: Case, fits: Callable[[Version], bool]) -> _Unfit | None:
     gpus = case.gpus()
     unfit = [gpu for gpu in gpus if gpu.capability.get() and not fits(gpu.capability.need())]
-    for gpu in gpus if not unfit else ():
+    if unfit:
+        return _Unfit(unfit, others_remain=len(unfit) < len(gpus) and not case.policy.gpus)
+    # All of them fit only if all of them are known.
+    for gpu in gpus:
         gpu.capability.need()
-    return unfit, len(unfit) < len(gpus) and not case.policy.gpus
+    return None
 
 
-def _named(gpus: list[Gpu]) -> str:
-    return listing(
-        gpu.label() if "capability" in gpu.label() else f"{gpu.label()} ({gpu.capability.get()})" for gpu in gpus
-    )
+def _is_nvidias(consumer: Consumer, case: Case) -> bool:
+    """NVIDIA's libraries keep most of their GPU code where we don't read it."""
+    return case.matrices.library_named(consumer.name) is not None
 
 
-@rule("gpu-arch", "gpu-arch", consumers("framework", "binary", "extension"))
+@rule("gpu-arch", "gpu-arch", _WITH_KERNELS, tags=[Tag.ASKED_BY_GPU, Tag.FIT])
 def gpu_arch(consumer: Consumer, case: Case) -> Verdict:
     """The build has neither machine code nor PTX for this GPU.
 
@@ -102,65 +79,76 @@ def gpu_arch(consumer: Consumer, case: Case) -> Verdict:
     case.gpus()
     consumer.backend.need()
     code = code_of(case, consumer)
-    if case.matrices.library_named(consumer.name):
-        # NVIDIA's libraries keep most of their GPU code where we don't read it.
+    if _is_nvidias(consumer, case):
         raise NotApplicable
-    if isinstance(code, Unknown) and consumer.name == "jax":
-        # XLA compiles for the GPU as it runs, so what counts is its CUDA's range.
+    if isinstance(code, Unknown) and case.descriptor(consumer).kernels == "mostly-at-run-time":
+        # What counts then is its CUDA's range, which cuda-drops-gpu judges.
         raise NotApplicable
-    groups = code.need()
-    unfit, others = _unfit(case, lambda capability: has_code(consumer, groups, capability))
-    targets = " ".join(main_targets(groups))
-    evidence: Evidence = {"GPU code": Known(targets, code.origin, code.weak) if isinstance(code, Known) else code}
-    partly = (
-        []
-        if unfit or consumer.kind != "binary"
-        else _unfit(case, lambda gpu: coverage(consumer, groups, gpu) >= 0.5)[0]
-    )
-    if not (unfit or partly):
-        return Pass(evidence)
-    first = (unfit or partly)[0]
-    evidence["capability"] = first.capability
-    flag = sm_name(first.capability.need())
-    if partly:
-        message = f"Only a part of {consumer.label()}'s kernels is built for {_named(partly)}."
-        return Fail(message, evidence, f"If it fails with error 209, rebuild it with -arch={flag}.", (), "warning")
-    message = f"{consumer.label()} has no code for {_named(unfit)}: it is built for {targets}."
-    fix = f"Install a build that includes {flag}, or compile it for that."
+    kernels = Kernels(case, consumer, code.need())
+    targets = " ".join(main_targets(code.need()))
+    assert isinstance(code, Known)
+    evidence: Evidence = {"GPU code": derived(code, targets)}
+    if unfit := _unfit(case, kernels.serve):
+        return _no_code(consumer, case, unfit, derived(code, targets))
+    if consumer.kind == "binary" and (partly := _unfit(case, lambda gpu: kernels.share_for(gpu) >= 0.5)):
+        message = f"Only a part of {consumer.label()}'s kernels is built for {partly.names}."
+        fix = f"If it fails with error 209, rebuild it with -arch={partly.target}."
+        return Fail(message, {**evidence, "capability": partly.capability}, fix, severity="warning")
+    return Pass(evidence)
+
+
+def _no_code(consumer: Consumer, case: Case, unfit: _Unfit, targets: Known[str]) -> Fail:
+    evidence: Evidence = {"GPU code": targets, "capability": unfit.capability}
     if case.can_do_without(consumer) or only_special_kernels(consumer):
-        message = f"{consumer.label()}'s own kernels are built for {targets}, so they won't run on {_named(unfit)}."
-        severity = "note" if case.can_do_without(consumer) else "warning"
-        return Fail(message, evidence, "Nothing, unless you use the features that need them.", (), severity)
+        message = f"{consumer.label()}'s own kernels are built for {targets.value}, so they won't run on {unfit.names}."
+        fix = "Nothing, unless you use the features that need them."
+        return Fail(message, evidence, fix, severity="note" if case.can_do_without(consumer) else "warning")
+    message = f"{consumer.label()} has no code for {unfit.names}: it is built for {targets.value}."
+    fix = f"Install a build that includes {unfit.target}, or compile it for that."
     if case.variant == "jetson":
-        message, fix = f"{message} It is not a Jetson build.", "Install NVIDIA's build for this JetPack."
-    return Fail(message, evidence, fix, other_builds(consumer), capped("error", others))
+        message += " It is not a Jetson build."
+        fix = "Install NVIDIA's build for this JetPack."
+    return Fail(message, evidence, fix, other_builds(consumer), severity=unfit.severity)
 
 
-@rule("jit-variable", "gpu-arch", consumers("framework", "binary", "extension"), after=["gpu-arch"])
+def _only(groups: tuple[CodeGroup, ...], prefix: str) -> tuple[CodeGroup, ...]:
+    kept = []
+    for group in groups:
+        kept.append(group._replace(targets=tuple(name for name in group.targets if name.startswith(prefix))))
+    return tuple(kept)
+
+
+@rule("jit-variable", "gpu-arch", _WITH_KERNELS, caused_by=["gpu-arch"])
 def jit_variable(consumer: Consumer, case: Case) -> Verdict:
     """A variable rules out the only kind of code that the build has for this GPU.
 
     CUDA_FORCE_PTX_JIT=1 makes the driver ignore machine code, and CUDA_DISABLE_PTX_JIT=1 makes it ignore PTX.
     """
-    forced, disabled = (case.host.variable(name) == "1" for name in _JIT_VARIABLES)
-    if not (forced or disabled) or case.matrices.library_named(consumer.name) or not consumer.code.get():
+    if case.host.variable("CUDA_FORCE_PTX_JIT") == "1":
+        variable, kind, prefix = "CUDA_FORCE_PTX_JIT", "PTX", "compute_"
+    elif case.host.variable("CUDA_DISABLE_PTX_JIT") == "1":
+        variable, kind, prefix = "CUDA_DISABLE_PTX_JIT", "machine code", "sm_"
+    else:
         raise NotApplicable
-    allowed = tuple(
-        group._replace(targets=tuple(name for name in group.targets if name.startswith("compute_") == forced))
-        for group in consumer.code.need()
-    )
-    unfit, others = _unfit(
-        case, lambda gpu: has_code(consumer, allowed, gpu) or not has_code(consumer, consumer.code.need(), gpu)
-    )
-    if not unfit:
+    groups = consumer.code.get()
+    if not groups or _is_nvidias(consumer, case):
+        raise NotApplicable
+    every, allowed = Kernels(case, consumer, groups), Kernels(case, consumer, _only(groups, prefix))
+    unfit = _unfit(case, lambda gpu: allowed.serve(gpu) or not every.serve(gpu))
+    if unfit is None:
         return Pass()
-    variable, kind = (_JIT_VARIABLES[0], "PTX") if forced else (_JIT_VARIABLES[1], "machine code")
-    message = f"{variable}=1 allows only {kind}, and {consumer.label()} has none for {_named(unfit)}."
-    evidence: Evidence = {"GPU code": " ".join(main_targets(consumer.code.need()))}
-    return Fail(message, evidence, f"Unset {variable}.", [Unset(variable)], capped("error", others), variable)
+    message = f"{variable}=1 allows only {kind}, and {consumer.label()} has none for {unfit.names}."
+    evidence: Evidence = {"GPU code": " ".join(main_targets(groups))}
+    return Fail(message, evidence, f"Unset {variable}.", [Unset(variable)], severity=unfit.severity, key=variable)
 
 
-@rule("cuda-drops-gpu", "gpu-arch", consumers("framework", "wheels", "toolkit"), after=["gpu-arch"])
+@rule(
+    "cuda-drops-gpu",
+    "gpu-arch",
+    consumers("framework", "wheels", "toolkit"),
+    caused_by=["gpu-arch"],
+    tags=[Tag.ASKED_BY_GPU, Tag.FIT],
+)
 def cuda_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     """This CUDA release no longer supports the GPU: its compiler and libraries have no code for it."""
     case.gpus()
@@ -170,55 +158,46 @@ def cuda_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     cuda = consumer.cuda.need().cut()
     oldest = case.matrices.oldest_capability(cuda)
     if not oldest.get() and consumer.code.get():
+        # The tables lack this CUDA, but gpu-arch has judged the build's own code.
         raise NotApplicable
-    unfit, others = _unfit(case, lambda capability: capability >= oldest.need())
+    unfit = _unfit(case, lambda capability: capability >= oldest.need())
     evidence: Evidence = {"CUDA": consumer.cuda, "its oldest GPU": oldest}
-    if not unfit:
+    if unfit is None:
         return Pass(evidence)
-    keeps = [row.cuda for row in case.matrices.releases if sm_name(unfit[0].capability.need()) in row.targets]
+    evidence["capability"] = unfit.capability
+    keeping = [row.cuda for row in case.matrices.releases if unfit.target in row.targets]
     message = (
-        f"{consumer.label()} uses CUDA {cuda}, which starts at capability {oldest.need()} and so drops {_named(unfit)}."
+        f"{consumer.label()} uses CUDA {cuda}, which starts at capability {oldest.need()} and so drops {unfit.names}."
     )
-    fix = f"Use CUDA {keeps[-1]} or earlier." if keeps else "Use an earlier CUDA."
-    return Fail(
-        message,
-        {**evidence, "capability": unfit[0].capability},
-        fix,
-        other_builds(consumer),
-        capped(case.weight(consumer), others),
-    )
+    fix = f"Use CUDA {keeping[-1]} or earlier." if keeping else "Use an earlier CUDA."
+    severity = lowered_if(unfit.others_remain, case.weight(consumer))
+    return Fail(message, evidence, fix, other_builds(consumer), severity=severity)
 
 
-@rule("toolkit-predates-gpu", "gpu-arch", consumers("toolkit"))
+@rule("toolkit-predates-gpu", "gpu-arch", consumers("toolkit"), tags=[Tag.FIT])
 def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
     """The toolkit is from before this GPU, and nvcc can't produce machine code for it.
 
     What it builds can still run through PTX, so this is an error only with --build.
     """
     case.gpus()
-    newest = max(
-        target.capability for target in parse_targets(case.matrices.cuda(consumer.cuda.need().cut()).need().targets)
-    )
-    unfit, _ = _unfit(case, lambda capability: capability.major <= newest.major)
-    if not unfit:
+    release = case.matrices.cuda(consumer.cuda.need().cut()).need()
+    newest = max(target.capability for target in parse_targets(release.targets))
+    unfit = _unfit(case, lambda capability: capability.major <= newest.major)
+    if unfit is None:
         return Pass({"CUDA": consumer.cuda})
-    first = case.matrices.first_cuda_for(unfit[0].capability.need()).get()
-    message = f"{consumer.label()} can't compile for {_named(unfit)}: its newest target is {sm_name(newest)}."
-    severity = "error" if case.snapshot.building else capped(case.weight(consumer), True)
-    return Fail(
-        message,
-        {"CUDA": consumer.cuda},
-        f"Use CUDA {first.cuda} or later." if first else "Use a newer CUDA.",
-        (),
-        severity,
-    )
+    first = case.matrices.first_cuda_for(unfit.capability.need()).get()
+    message = f"{consumer.label()} can't compile for {unfit.names}: its newest target is {sm_name(newest)}."
+    fix = f"Use CUDA {first.cuda} or later." if first else "Use a newer CUDA."
+    severity = lowered_if(not case.snapshot.building, case.weight(consumer))
+    return Fail(message, {"CUDA": consumer.cuda}, fix, severity=severity)
 
 
 @rule(
     "cudnn-drops-gpu",
     "gpu-arch",
     consumers("framework", "binary"),
-    after=["gpu-arch", "cuda-drops-gpu", "library-shadowed", "cuda-mixed"],
+    caused_by=["gpu-arch", "cuda-drops-gpu", "library-shadowed", "cuda-mixed"],
 )
 def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     """The cuDNN that will be loaded no longer supports this GPU.
@@ -227,67 +206,66 @@ def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     """
     case.gpus()
     library = versions.loaded(case, consumer, "cudnn")
-    row = case.matrices.cudnn(library.version.need(), consumer.cuda.need().cut()) if library else Absent("no cuDNN")
-    oldest = row.need().oldest_capability
-    if not library or not oldest:
+    if library is None:
         raise NotApplicable
-    unfit, others = _unfit(case, lambda capability: capability >= oldest)
-    evidence: Evidence = {
-        "cuDNN": library.version,
-        "its oldest GPU": Known(oldest, str(row.need().cite), row.need().cite.weak),
-    }
-    if not unfit:
+    version = library.version.need()
+    row = case.matrices.cudnn(version, consumer.cuda.need().cut()).need()
+    oldest = row.oldest_capability
+    if oldest is None:
+        raise NotApplicable
+    unfit = _unfit(case, lambda capability: capability >= oldest)
+    evidence: Evidence = {"cuDNN": library.version, "its oldest GPU": Known(oldest, str(row.cite), row.cite.weak)}
+    if unfit is None:
         return Pass(evidence)
     message = (
-        f"{consumer.label()} loads cuDNN {library.version.need()}, which starts at capability {oldest} and so drops "
-        f"{_named(unfit)}."
+        f"{consumer.label()} loads cuDNN {version}, which starts at capability {oldest} and so drops {unfit.names}."
     )
     remedies = [InstallLibraries(consumer.name, ("cudnn",))]
-    return Fail(message, evidence, "Install an earlier cuDNN of the same major.", remedies, capped("error", others))
+    return Fail(message, evidence, "Install an earlier cuDNN of the same major.", remedies, severity=unfit.severity)
+
+
+def _cuda_of_ptx(consumer: Consumer, case: Case) -> Known[Version]:
+    isa = consumer.ptx.get()
+    if isa is None:
+        # A build by clang can hold older PTX than its toolkit's.
+        return Known(consumer.cuda.need().cut(), "the CUDA that it is built with", weak=True)
+    release = case.matrices.cuda_of_ptx(isa).get()
+    if release is None:
+        raise Undecidable(f"the matrices have no row for PTX {isa}")
+    return Known(release.cuda, f"PTX {isa}", release.cite.weak)
 
 
 @rule(
     "ptx-too-new",
     "ptx-too-new",
-    consumers("framework", "binary", "extension"),
-    after=["driver-too-old", "gpu-arch", "driver-stub"],
+    _WITH_KERNELS,
+    caused_by=["driver-too-old", "gpu-arch"],
+    tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
 )
 def ptx_too_new(consumer: Consumer, case: Case) -> Verdict:
     """Only PTX fits this GPU, and it is newer than the driver can compile.
 
     Minor-version compatibility does not cover PTX. Kernels fail with error 222.
     """
-    gpus, code = case.gpus(), code_of(case, consumer)
-    if not code.get() or not gpus or not (case.driver.version.get() or case.driver.ceiling.get()):
+    gpus, groups = case.gpus(), code_of(case, consumer).get()
+    driver_is_known = case.driver.version.get() or case.driver.ceiling.get()
+    if not (gpus and groups and driver_is_known):
         raise NotApplicable
-    groups = code.need()
-    by_ptx, others = _unfit(
-        case, lambda gpu: has_code(consumer, groups, gpu, ptx=False) or not has_code(consumer, groups, gpu)
-    )
-    if not by_ptx:
+    kernels = Kernels(case, consumer, groups)
+    by_ptx = _unfit(case, lambda gpu: kernels.serve(gpu, ptx=False) or not kernels.serve(gpu))
+    if by_ptx is None:
         return Pass()
-    if isa := consumer.ptx.get():
-        release = case.matrices.cuda_of_ptx(isa).get()
-        if release is None:
-            raise Undecidable(f"the matrices have no row for PTX {isa}")
-        needed: Fact[Version] = Known(release.cuda, f"PTX {isa}", release.cite.weak)
-    else:
-        # A build by clang can hold older PTX than its toolkit's.
-        needed = Known(consumer.cuda.need().cut(), "the CUDA that it is built with", weak=True)
-    limit = ceiling(case, needed.need())
+    needed = _cuda_of_ptx(consumer, case)
+    limit = ceiling(case, needed.value)
     evidence: Evidence = {"its PTX needs CUDA": needed, "the driver's CUDA": limit}
-    if limit.need().meets(needed.need()):
+    if limit.need().meets(needed.value):
         return Pass(evidence)
-    branch = next((Version.of(row.branch) for row in case.matrices.branches if row.cuda >= needed.need()), None)
     message = (
-        f"{consumer.label()} has only PTX for {_named(by_ptx)}, from CUDA {needed.need()}; the driver compiles up to "
+        f"{consumer.label()} has only PTX for {by_ptx.names}, from CUDA {needed.value}; the driver compiles up to "
         f"{limit.need()}."
     )
-    fix = f"Rebuild it with -arch={sm_name(by_ptx[0].capability.need())}, or update the driver."
-    return Fail(
-        message,
-        evidence,
-        fix,
-        [*other_builds(consumer), *([UpgradeDriver(branch)] if branch else [])],
-        capped("error", others),
-    )
+    fix = f"Rebuild it with -arch={by_ptx.target}, or update the driver."
+    remedies = other_builds(consumer)
+    if branch := next((row for row in case.matrices.branches if row.cuda >= needed.value), None):
+        remedies.append(UpgradeDriver(Version.of(branch.branch)))
+    return Fail(message, evidence, fix, remedies, severity=by_ptx.severity)

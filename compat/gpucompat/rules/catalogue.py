@@ -1,37 +1,26 @@
 """Every rule. They run in this order, which is also the order of findings: the deeper cause first."""
 
-from gpucompat.rules import (
-    architecture,
-    compilers,
-    driver_fit,
-    driver_health,
-    hardware,
-    libraries,
-    logs,
-    mixing,
-    packages,
-    requirements,
-    symbols,
-    trials,
-    visibility,
-)
+from gpucompat.rules import architecture, compilers, logs, packages, requirements, trials
 from gpucompat.rules.base import Rule
+from gpucompat.rules.driver import compat, files, fit, hardware, health, visibility
+from gpucompat.rules.libraries import mixing, releases, search, symbols
 
 _MODULES = (
-    driver_health,
+    files,
+    health,
     visibility,
     hardware,
-    driver_fit,
+    compat,
+    fit,
     mixing,
-    libraries,
+    search,
+    releases,
     architecture,
     packages,
     symbols,
     compilers,
+    trials,
+    requirements,
+    logs,
 )
-RULES = {
-    value.id: value
-    for module in (*_MODULES, trials, requirements, logs)
-    for value in vars(module).values()
-    if isinstance(value, Rule)
-}
+RULES = {value.id: value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)}

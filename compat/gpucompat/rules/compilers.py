@@ -1,17 +1,17 @@
 """Does nvcc accept the host compiler, and does it go with the framework?"""
 
 from gpucompat.model.consumer import Consumer
-from gpucompat.model.facts import Absent, Fact, Known, NotApplicable, Undecidable
-from gpucompat.model.host import Compiler, CompilerLimits, Toolkit
+from gpucompat.model.facts import Absent, Fact, Known, NotApplicable, Undecidable, derived
+from gpucompat.model.host import BUILD_VARIABLES, NVCC_FLAG_VARIABLES, Compiler, CompilerLimits, Toolkit
 from gpucompat.model.remedies import InstallCompiler, Remedy, UseCompiler, UseToolkit
+from gpucompat.model.result import Severity
 from gpucompat.model.version import Version
 from gpucompat.rules import versions
-from gpucompat.rules.base import Case, Evidence, Fail, Pass, Verdict, capped, rule
+from gpucompat.rules.base import Evidence, Fail, Pass, Verdict, error_unless, rule
+from gpucompat.rules.case import Case
 
-_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
-
-def _nvcc(case: Case) -> Toolkit:
+def _with_nvcc(case: Case) -> Toolkit:
     case.snapshot.toolkits.need()
     toolkit = case.snapshot.toolkit()
     if toolkit is None or isinstance(toolkit.nvcc, Absent):
@@ -20,61 +20,82 @@ def _nvcc(case: Case) -> Toolkit:
 
 
 def _limits(case: Case, toolkit: Toolkit) -> Fact[CompilerLimits]:
-    row = None if toolkit.limits.get() else case.matrices.compiler_limits(toolkit.version.need())
-    if isinstance(row, Known):
-        limits = row.value
-        return Known(
-            CompilerLimits(limits.gcc_max, limits.clang_max, limits.msvc_min, limits.msvc_max), row.origin, row.weak
-        )
-    return toolkit.limits if row is None else row
+    """The toolkit's own header outranks the table."""
+    if toolkit.limits.get():
+        return toolkit.limits
+    row = case.matrices.compiler_limits(toolkit.version.need())
+    if not isinstance(row, Known):
+        return row
+    listed = row.value
+    limits = CompilerLimits(
+        gcc_max=listed.gcc_max, clang_max=listed.clang_max, msvc_min=listed.msvc_min, msvc_max=listed.msvc_max
+    )
+    return derived(row, limits)
 
 
 def _msc_ver(version: Version) -> int:
+    """19.38 is 1938 to the macro _MSC_VER."""
     return 100 * version.major + version.minor
 
 
-def _refusal(limits: CompilerLimits, family: str, version: Version) -> str | None:
+def _accepted_instead(limits: CompilerLimits, family: str, version: Version) -> str | None:
     """What nvcc accepts, if it does not accept this."""
     if family == "gcc" and limits.gcc_max:
         return f"gcc up to {limits.gcc_max}" if version.major > limits.gcc_max else None
     if family == "clang" and limits.clang_max:
-        return (
-            None
-            if version <= limits.clang_max or version.within(limits.clang_max)
-            else f"clang up to {limits.clang_max}"
-        )
+        accepted = version <= limits.clang_max or version.within(limits.clang_max)
+        return None if accepted else f"clang up to {limits.clang_max}"
     if family == "msvc" and limits.msvc_min and limits.msvc_max:
         span = " to ".join(f"{number // 100}.{number % 100:02}" for number in (limits.msvc_min, limits.msvc_max))
         return None if limits.msvc_min <= _msc_ver(version) <= limits.msvc_max else f"MSVC {span}"
     raise Undecidable(f"we don't know which versions of {family} this nvcc accepts")
 
 
+def _preference(compiler: Compiler) -> list[int]:
+    """The platform's usual family before clang, then the newest, then the C++ driver before the C one."""
+    return [compiler.family.get() != "clang", compiler.version.need().major, "++" in compiler.path]
+
+
 def _alternatives(case: Case, limits: CompilerLimits, compiler: Compiler) -> list[Remedy]:
-    variable = (
-        compiler.chosen_by if compiler.chosen_by.isupper() and compiler.chosen_by != "PATH" else compiler.selector
-    )
-    installed = [
-        other
-        for other in case.snapshot.compilers.get() or ()
-        if other.version.get() and other.family.get() and other is not compiler
-    ]
-    installed.sort(
-        key=lambda other: (other.family.get() != "clang", other.version.need().major, "++" in other.path), reverse=True
-    )
-    remedies: list[Remedy] = [UseCompiler(other.path, variable) for other in installed if variable]
-    return [
-        *remedies,
-        *([InstallCompiler(limits.gcc_max, variable)] if variable and limits.gcc_max and case.os == "linux" else []),
-    ]
+    chosen_by_variable = compiler.chosen_by.isupper() and compiler.chosen_by != "PATH"
+    variable = compiler.chosen_by if chosen_by_variable else compiler.selector
+    if not variable:
+        return []
+    others = [other for other in case.snapshot.compilers.otherwise(()) if other is not compiler]
+    others = [other for other in others if other.version.get() and other.family.get()]
+    others.sort(key=_preference, reverse=True)
+    remedies: list[Remedy] = [UseCompiler(other.path, variable) for other in others]
+    if limits.gcc_max and case.os == "linux":
+        remedies.append(InstallCompiler(limits.gcc_max, variable))
+    return remedies
 
 
 def _chosen(case: Case) -> list[tuple[str, Compiler]]:
-    found = [
-        compiler
-        for compiler in case.snapshot.compilers.get() or ()
-        if compiler.for_nvcc or compiler.chosen_by in ("CUDAHOSTCXX", "CXX", "CC")
-    ]
-    return [("nvcc" if compiler.for_nvcc else compiler.chosen_by, compiler) for compiler in found]
+    found = []
+    for compiler in case.snapshot.compilers.otherwise(()):
+        if compiler.for_nvcc:
+            found.append(("nvcc", compiler))
+        elif compiler.chosen_by in BUILD_VARIABLES:
+            found.append((compiler.chosen_by, compiler))
+    return found
+
+
+def _weight_of_absence(case: Case, compiler: Compiler) -> Severity:
+    if case.snapshot.building:
+        return "error"
+    # Many images have nvcc and no compiler. A variable that names a missing one is a mistake.
+    return "note" if compiler.chosen_by == "PATH" else "warning"
+
+
+def _weight_of_refusal(case: Case, toolkit: Toolkit, compiler: Compiler) -> Severity:
+    flags = " ".join(case.host.variable(variable) or "" for variable in NVCC_FLAG_VARIABLES)
+    # A dump shows the default compiler, which the build may not use.
+    if "allow-unsupported-compiler" in flags or not case.knowledge.files_were_read:
+        return "warning"
+    if case.snapshot.building:
+        return "error"
+    is_selected = any(how in toolkit.found_by for how in ("PATH", "CUDA_HOME", "CUDA_PATH"))
+    return error_unless(not (compiler.for_nvcc and is_selected))
 
 
 @rule("host-compiler", "host-compiler", _chosen)
@@ -84,67 +105,77 @@ def host_compiler(compiler: Compiler, case: Case) -> Verdict:
     The limits come from the toolkit's own host_config.h. The compiler that nvcc calls by itself is an error;
     one in CUDAHOSTCXX, CXX or CC is a warning, and an error with --build.
     """
-    toolkit = _nvcc(case)
-    name, building = f"nvcc {toolkit.version.need().cut()}" if toolkit.version.get() else "nvcc", case.snapshot.building
+    toolkit = _with_nvcc(case)
+    nvcc = f"nvcc {toolkit.version.need().cut()}" if toolkit.version.get() else "nvcc"
     limits = _limits(case, toolkit)
     if isinstance(compiler.family, Absent):
-        message = f"{name} will call {compiler.path}, which is not found."
-        severity = "error" if building else "note" if compiler.chosen_by == "PATH" else "warning"
-        return Fail(message, {}, "Install a C++ compiler.", _alternatives(case, limits.need(), compiler), severity)
+        return Fail(
+            message=f"{nvcc} will call {compiler.path}, which is not found.",
+            evidence={},
+            fix="Install a C++ compiler.",
+            remedies=_alternatives(case, limits.need(), compiler),
+            severity=_weight_of_absence(case, compiler),
+        )
     family, version = compiler.family.need(), compiler.version.need()
     evidence: Evidence = {"compiler": compiler.version, "chosen by": compiler.chosen_by}
-    accepted = _refusal(limits.need(), family, version)
+    accepted = _accepted_instead(limits.need(), family, version)
     if accepted is None:
         return Pass(evidence)
     assert isinstance(limits, Known)
-    evidence["limit"] = Known(accepted, limits.origin, limits.weak)
+    evidence["limit"] = derived(limits, accepted)
     how = "it will call" if compiler.for_nvcc else f"{compiler.chosen_by} names"
     place = f" ({compiler.path}, from {compiler.chosen_by})" if compiler.path else ""
-    forced = any("allow-unsupported-compiler" in (case.host.variable(variable) or "") for variable in _FLAG_VARIABLES)
-    in_use = building or (compiler.for_nvcc and bool({"PATH", "CUDA_HOME", "CUDA_PATH"} & set(toolkit.found_by)))
-    # A dump shows the default compiler, which the build may not use.
-    severity = capped("error", forced or not in_use or case.pasted)
-    message = f"{name} accepts {accepted}, and {how} {family} {version}{place}."
-    fix = f"Give nvcc {accepted} with -ccbin, or use a newer toolkit."
+    severity = _weight_of_refusal(case, toolkit, compiler)
     return Fail(
-        message,
-        evidence,
-        fix,
-        _alternatives(case, limits.value, compiler),
-        severity,
-        f"{family} {version}" if severity != "error" else "",
+        message=f"{nvcc} accepts {accepted}, and {how} {family} {version}{place}.",
+        evidence=evidence,
+        fix=f"Give nvcc {accepted} with -ccbin, or use a newer toolkit.",
+        remedies=_alternatives(case, limits.value, compiler),
+        severity=severity,
+        # Each error needs its own variable mended, but warnings of one compiler are said once.
+        key="" if severity == "error" else f"{family} {version}",
     )
 
 
-@rule(
-    "stl-too-new",
-    "host-compiler",
-    lambda case: [("nvcc", one) for one in [versions.host_compiler(case)] if one],
-    after=["host-compiler"],
-)
+def _nvccs_compiler(case: Case) -> list[tuple[str, Compiler]]:
+    compiler = versions.host_compiler(case)
+    return [("nvcc", compiler)] if compiler else []
+
+
+@rule("stl-too-new", "host-compiler", _nvccs_compiler, caused_by=["host-compiler"])
 def stl_too_new(compiler: Compiler, case: Case) -> Verdict:
     """Microsoft's standard library refuses this nvcc, with error STL1002."""
     if compiler.family.get() != "msvc":
         raise NotApplicable
-    cuda, row = _nvcc(case).version.need(), case.matrices.stl_floor(_msc_ver(compiler.version.need()))
+    cuda, version = _with_nvcc(case).version.need(), compiler.version.need()
+    row = case.matrices.stl_floor(_msc_ver(version))
     if not isinstance(row, Known) or cuda.meets(row.value.cuda):
         return Pass({"compiler": compiler.version})
-    message = (
-        f"The standard library of MSVC {compiler.version.need()} needs CUDA {row.value.cuda} or later; nvcc is "
-        f"{cuda.cut()}."
-    )
-    return Fail(
-        message,
-        {"floor": Known(row.value.cuda, row.origin, row.weak)},
-        "Use a newer toolkit, or an older MSVC toolset.",
-    )
+    message = f"The standard library of MSVC {version} needs CUDA {row.value.cuda} or later; nvcc is {cuda.cut()}."
+    return Fail(message, {"floor": derived(row, row.value.cuda)}, "Use a newer toolkit, or an older MSVC toolset.")
 
 
-@rule(
-    "toolkit-mismatch",
-    "toolkit-mismatch",
-    lambda case: [(one.name, one) for one in case.programs if one.name == "torch"],
-)
+def _builders_of_extensions(case: Case) -> list[tuple[str, Consumer]]:
+    return [(one.name, one) for one in case.programs if case.descriptor(one).toolkit_search]
+
+
+def _toolkit_of(case: Case, consumer: Consumer, toolkits: tuple[Toolkit, ...]) -> Toolkit | None:
+    for how in case.descriptor(consumer).toolkit_search:
+        for toolkit in toolkits:
+            if how in toolkit.found_by:
+                return toolkit
+    return None
+
+
+def _fitting_toolkits(toolkits: tuple[Toolkit, ...], cuda: Version) -> list[Remedy]:
+    """The nearest minor first."""
+    usable = [toolkit for toolkit in toolkits if toolkit.nvcc.get() and toolkit.version.get()]
+    fitting = [toolkit for toolkit in usable if toolkit.version.need().major == cuda.major]
+    fitting.sort(key=lambda toolkit: abs(toolkit.version.need().minor - cuda.minor))
+    return [UseToolkit(toolkit.root) for toolkit in fitting]
+
+
+@rule("toolkit-mismatch", "toolkit-mismatch", _builders_of_extensions)
 def toolkit_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """The nvcc that builds torch's extensions is of another CUDA than torch.
 
@@ -153,37 +184,19 @@ def toolkit_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """
     if not case.snapshot.building:
         raise NotApplicable
-    cuda, toolkits = (
-        consumer.cuda.need(),
-        () if isinstance(case.snapshot.toolkits, Absent) else case.snapshot.toolkits.need(),
-    )
-    # torch takes CUDA_HOME, then CUDA_PATH, then the nvcc on PATH, then /usr/local/cuda.
-    chosen = (
-        toolkit
-        for how in ("CUDA_HOME", "CUDA_PATH", "PATH", "default")
-        for toolkit in toolkits
-        if how in toolkit.found_by
-    )
-    toolkit = next(chosen, None)
-    fitting = [
-        other
-        for other in toolkits
-        if other.nvcc.get() and other.version.get() and other.version.need().major == cuda.major
-    ]
-    fitting.sort(key=lambda other: abs(other.version.need().minor - cuda.minor))
-    remedies, fix = (
-        [UseToolkit(other.root) for other in fitting],
-        f"Install the CUDA {cuda.cut()} toolkit, and point CUDA_HOME at it.",
-    )
+    cuda = consumer.cuda.need().cut()
+    toolkits = () if isinstance(case.snapshot.toolkits, Absent) else case.snapshot.toolkits.need()
+    toolkit, remedies = _toolkit_of(case, consumer, toolkits), _fitting_toolkits(toolkits, cuda)
+    fix = f"Install the CUDA {cuda} toolkit, and point CUDA_HOME at it."
     if toolkit is None or isinstance(toolkit.nvcc, Absent):
         return Fail(f"Building extensions for {consumer.label()} needs nvcc, and there is none.", {}, fix, remedies)
-    version = toolkit.version.need()
-    evidence: Evidence = {"nvcc": toolkit.version, "torch's CUDA": consumer.cuda}
-    if version.cut().agrees(cuda.cut()):
+    version = toolkit.version.need().cut()
+    evidence: Evidence = {"nvcc": toolkit.version, f"{consumer.name}'s CUDA": consumer.cuda}
+    if version.agrees(cuda):
         return Pass(evidence)
-    refuses = version.major != cuda.major
+    same_major = version.major == cuda.major
+    reaction = "warn as it builds" if same_major else "refuse to build"
     message = (
-        f"{consumer.label()} uses CUDA {cuda.cut()} and nvcc is {version.cut()}, so torch will "
-        f"{'refuse to build' if refuses else 'warn as it builds'} extensions."
+        f"{consumer.label()} uses CUDA {cuda} and nvcc is {version}, so {consumer.name} will {reaction} extensions."
     )
-    return Fail(message, evidence, fix, remedies, "error" if refuses else "warning")
+    return Fail(message, evidence, fix, remedies, severity=error_unless(same_major))

@@ -3,7 +3,8 @@
 from gpucompat.model.facts import Absent, Known, Undecidable
 from gpucompat.model.requirement import Requirement
 from gpucompat.rules import versions
-from gpucompat.rules.base import Case, Fail, Pass, Verdict, rule
+from gpucompat.rules.base import Fail, Pass, Tag, Verdict, rule
+from gpucompat.rules.case import Case
 
 _CAUSES = {
     "cuda": "toolkit-mismatch",
@@ -16,21 +17,21 @@ _CAUSES = {
 }
 
 
-@rule("requirement", "package-mismatch", lambda case: [(text, Requirement.parse(text)) for text in case.policy.require])
+def _required(case: Case) -> list[tuple[str, Requirement]]:
+    return [(text, Requirement.parse(text)) for text in case.policy.require]
+
+
+@rule("requirement", "package-mismatch", _required, tags=[Tag.ASKED, Tag.OF_USERS_INPUT])
 def requirement(wanted: Requirement, case: Case) -> Verdict:
     """A requirement from --require or the policy file is not met. Its cause is that of the thing required."""
-    holds, fact = versions.test(case, wanted)
+    holds, fact = versions.compare(case, wanted)
+    if holds is None and isinstance(fact, Known):
+        raise Undecidable(f"{wanted.name} is {fact.value}, which is too coarse to compare")
     if holds is None:
-        raise Undecidable(
-            f"{wanted.name} is {fact.value}, which is too coarse to compare" if isinstance(fact, Known) else str(fact)
-        )
+        raise Undecidable(str(fact))
     if holds:
         return Pass({wanted.name: fact})
     found = "is not installed" if isinstance(fact, Absent) else f"is {fact.get()}"
     message = f"{wanted} is required, and {wanted.name} {found}."
-    return Fail(
-        message,
-        {wanted.name: fact},
-        f"Install {wanted}, or change the requirement.",
-        cause=_CAUSES.get(wanted.name, ""),
-    )
+    fix = f"Install {wanted}, or change the requirement."
+    return Fail(message, {wanted.name: fact}, fix, cause=_CAUSES.get(wanted.name, ""))

@@ -1,11 +1,13 @@
 """What real work under --deep has shown."""
 
-from gpucompat.model.consumer import Trial
-from gpucompat.model.facts import NotApplicable, Undecidable
+from gpucompat.matrix.rows import AFTERMATH, SymptomKind
+from gpucompat.model.consumer import CUDA_ITSELF, Trial
+from gpucompat.model.facts import Undecidable
 from gpucompat.model.result import NOT_ENVIRONMENT
-from gpucompat.rules.base import ANY, Case, Fail, Pass, Verdict, listing, rule
+from gpucompat.model.words import listing
+from gpucompat.rules.base import Evidence, Fail, Pass, Tag, Verdict, rule
+from gpucompat.rules.case import Case
 
-_BAD = ("failed", "wrong", "crashed", "hung")
 _STEPS = {
     "context": "creating a context",
     "kernel": "a small kernel",
@@ -15,76 +17,88 @@ _STEPS = {
     "import": "the import",
     "operation": "a matrix product",
 }
-_ENDINGS = {"failed": "fails", "wrong": "gives a wrong result", "crashed": "crashes", "hung": "hangs"}
+_BAD_ENDINGS = {"failed": "fails", "wrong": "gives a wrong result", "crashed": "crashes", "hung": "hangs"}
+_LONGEST_REASON = 200
+_LONGEST_QUOTE = 400
 
 
 def _by_subject(case: Case) -> list[tuple[str, list[Trial]]]:
-    subjects = dict.fromkeys(trial.subject for trial in case.snapshot.trials)
-    return [(subject, [trial for trial in case.snapshot.trials if trial.subject == subject]) for subject in subjects]
+    found: dict[str, list[Trial]] = {}
+    for trial in case.snapshot.trials:
+        found.setdefault(trial.subject, []).append(trial)
+    return list(found.items())
 
 
 def _told(trial: Trial) -> str:
-    return f"{_STEPS.get(trial.step, trial.step)} {_ENDINGS[trial.outcome]}"
+    return f"{_STEPS.get(trial.step, trial.step)} {_BAD_ENDINGS[trial.outcome]}"
 
 
-def _singled_out(trial: Trial, trials: list[Trial]) -> bool:
-    equals = [
-        other
-        for other in trials
-        if other.gpu != trial.gpu and (other.step, other.gpu_name) == (trial.step, trial.gpu_name)
-    ]
-    wrong_on_a_card = trial.outcome == "wrong" and trial.step == "kernel" and not equals
-    return (
-        trial.gpu is not None
-        and trial.outcome in _BAD
-        and (wrong_on_a_card or any(other.outcome == "ok" for other in equals))
-    )
+def _points_at_the_card(trial: Trial, trials: list[Trial]) -> bool:
+    if trial.gpu is None or trial.outcome not in _BAD_ENDINGS:
+        return False
+    same_work = [other for other in trials if (other.step, other.gpu_name) == (trial.step, trial.gpu_name)]
+    on_other_cards = [other for other in same_work if other.gpu != trial.gpu]
+    if on_other_cards:
+        return any(other.outcome == "ok" for other in on_other_cards)
+    # Our own kernel is so simple that no software can make its result wrong.
+    return trial.outcome == "wrong" and trial.step == "kernel"
 
 
 @rule("card-fails", "hardware", _by_subject)
 def card_fails(trials: list[Trial], case: Case) -> Verdict:
     """Under --deep, one card fails work that its equals pass, or a lone card computes a wrong result."""
-    bad = [trial for trial in trials if _singled_out(trial, trials)]
+    bad = [trial for trial in trials if _points_at_the_card(trial, trials)]
     if not bad:
         return Pass()
-    cards = listing(f"GPU {trial.gpu}" for trial in bad)
-    passing = "" if all(trial.gpu == bad[0].gpu for trial in trials) else ", while the same model beside it passes"
-    message = f"On {cards} ({bad[0].gpu_name}, in CUDA's order), {_told(bad[0])}{passing}. That points at the card."
-    evidence = {f"GPU {trial.gpu}, {trial.step}": trial.detail or trial.outcome for trial in bad}
-    return Fail(
-        message, dict(evidence), "Reset or reseat it, and check its power; if it stays, have it replaced.", key=cards
-    )
+    first, cards = bad[0], listing(f"GPU {trial.gpu}" for trial in bad)
+    passing = "" if all(trial.gpu == first.gpu for trial in trials) else ", while the same model beside it passes"
+    message = f"On {cards} ({first.gpu_name}, in CUDA's order), {_told(first)}{passing}. That points at the card."
+    evidence: Evidence = {f"GPU {trial.gpu}, {trial.step}": trial.detail or trial.outcome for trial in bad}
+    return Fail(message, evidence, "Reset or reseat it, and check its power; if it stays, have it replaced.", key=cards)
 
 
-@rule("work-fails", "driver-state", _by_subject, after=[ANY])
+def _cause_of(trial: Trial, kinds: list[SymptomKind]) -> str:
+    """Gives "" where the rule's own cause holds."""
+    for kind in kinds:
+        if kind.rank >= AFTERMATH:
+            continue
+        for cause in filter(None, (kind.cause, *kind.candidates)):
+            # Our own small program has no bug and needs little memory, and the card is blamed only outright.
+            if cause not in NOT_ENVIRONMENT or cause == kinds[0].cause == "hardware":
+                return cause
+    # A crash in an import is no fault of the driver.
+    return "package-mismatch" if trial.step == "import" else ""
+
+
+def _need_all_run(trials: list[Trial]) -> None:
+    for trial in trials:
+        reason = trial.detail.partition("\n")[0][:_LONGEST_REASON]
+        if trial.outcome == "busy":
+            raise Undecidable(f"GPU {trial.gpu} is busy or full: {reason}")
+        if trial.outcome == "skipped":
+            raise Undecidable(reason)
+
+
+@rule("work-fails", "driver-state", _by_subject, tags=[Tag.CONSEQUENCE])
 def work_fails(trials: list[Trial], case: Case) -> Verdict:
     """Under --deep, an import or real work fails, crashes or hangs.
 
     The cause is that of its error message. A card that is full of another job is not counted as failing.
     """
-    bad = next((trial for trial in trials if trial.outcome in _BAD and not _singled_out(trial, trials)), None)
-    if bad is None:
-        waiting = next((trial for trial in trials if trial.outcome in ("busy", "skipped")), None)
-        if waiting:
-            busy = f"GPU {waiting.gpu} is busy or full: " if waiting.outcome == "busy" else ""
-            raise Undecidable(busy + waiting.detail.partition("\n")[0][:200])
-        if not trials:
-            raise NotApplicable
+    failed = [trial for trial in trials if trial.outcome in _BAD_ENDINGS and not _points_at_the_card(trial, trials)]
+    if not failed:
+        _need_all_run(trials)
         return Pass()
     from gpucompat.matrix.symptoms import recognise
 
+    bad = failed[0]
     kinds = [case.matrices.symptoms[symptom.id] for symptom in recognise(bad.detail, case.matrices)]
-    causes = [cause for kind in kinds if kind.rank < 4 for cause in (kind.cause, *kind.candidates) if cause]
-    # Our own small program has no bug and needs little memory, and a crash in an import is no fault of the driver.
-    causes = [
-        cause for cause in causes if cause not in NOT_ENVIRONMENT or (cause == "hardware" and kinds[0].cause == cause)
-    ]
-    cause = causes[0] if causes else "package-mismatch" if bad.step == "import" else ""
-    where = "" if bad.gpu is None else f" on GPU {bad.gpu}"
-    message = f"{'In ' + bad.subject + ', ' if bad.subject != 'CUDA' else ''}{_told(bad)}{where}."
-    fix = (
-        kinds[0].next
-        if kinds and kinds[0].cause == cause
-        else "Run it by hand to see the whole error, and give that to `gpucompat explain`."
-    )
-    return Fail(message[0].upper() + message[1:], {}, fix, cause=cause, quote=" ".join(bad.detail.split())[:400])
+    cause = _cause_of(bad, kinds)
+    message = _told(bad) if bad.gpu is None else f"{_told(bad)} on GPU {bad.gpu}"
+    if bad.subject != CUDA_ITSELF:
+        message = f"In {bad.subject}, {message}"
+    fix = "Run it by hand to see the whole error, and give that to `gpucompat explain`."
+    if kinds and kinds[0].cause == cause:
+        fix = kinds[0].next
+    quote = " ".join(bad.detail.split())[:_LONGEST_QUOTE]
+    return Fail(f"{message[0].upper()}{message[1:]}.", {}, fix, cause=cause, quote=quote)

@@ -18,7 +18,7 @@ from gpucompat.probes.host import hiding, operating_system
 from gpucompat.probes.host.driver import DriverProbe
 from gpucompat.probes.native import installed, programs
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import consumers, frameworks
+from gpucompat.probes.packages import frameworks
 from gpucompat.probes.python.environment import find_environment
 from gpucompat.probes.toolchain import compilers, toolkits
 from gpucompat.system import process
@@ -156,8 +156,8 @@ def _collect(context: Context, where: Where, progress: Progress) -> Snapshot:
 def _consumers(recorder: Recorder, paths: list[str], guard: _Guard) -> list[Consumer]:
     environment, found = recorder.environment, list[Consumer]()
     if environment:
-        for name in frameworks.READERS:
-            found += guard(name, lambda: consumers.framework(recorder, environment, name), [])  # noqa: B023
+        for framework in recorder.context.matrices.frameworks:
+            found += guard(framework.name, partial(frameworks.observe, recorder, environment, framework), [])
         if not any(consumer.uses_cuda() for consumer in found):
             found += guard("wheel", lambda: installed.wheels(recorder, environment), [])
     return _named_programs(recorder, paths, found, guard) + found + _toolkits_in_use(recorder, guard)

@@ -18,9 +18,8 @@ from gpucompat.system.machine import Machine
 VARIABLES = re.compile(
     r"LD_LIBRARY_PATH|LD_PRELOAD|PATH|CUDA_(?:HOME|PATH|PATH_V[0-9_]+|VERSION|VISIBLE_DEVICES|DEVICE_ORDER|MODULE_LOADING"
     r"|FORCE_PTX_JIT|DISABLE_PTX_JIT)|NVIDIA_(?:VISIBLE_DEVICES|DRIVER_CAPABILITIES|DISABLE_REQUIRE|REQUIRE_[A-Z_0-9]+)"
-    r"|NVCC_(?:CCBIN|PREPEND_FLAGS|APPEND_FLAGS)|CUDAHOSTCXX|CC|CXX|TORCH_CUDA_ARCH_LIST|CONDA_PREFIX|VIRTUAL_ENV"
+    r"|NVCC_(?:CCBIN|PREPEND_FLAGS|APPEND_FLAGS)|CUDAHOSTCXX|CC|CXX|CONDA_PREFIX|VIRTUAL_ENV"
     r"|GPUCOMPAT_HIDE"
-    r"|PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK|JAX_SKIP_CUDA_CONSTRAINTS_CHECK"
 )
 _TRACED = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS")
 _PROFILES = (".profile", ".bash_profile", ".bashrc", ".zshenv", ".zshrc", ".cshrc", ".config/fish/config.fish")
@@ -38,7 +37,8 @@ def _read(machine: Machine, path: str, pattern: str = r"[^\0\n]+") -> Fact[str]:
 
 def observe(context: Context) -> Host:
     machine, environ = context.machine, context.machine.environ
-    variables = {name: value for name, value in sorted(environ.items()) if VARIABLES.fullmatch(name)}
+    of_packages = {name for descriptor in context.matrices.descriptors.values() for name in descriptor.all_variables}
+    variables = {name: environ[name] for name in sorted(environ) if VARIABLES.fullmatch(name) or name in of_packages}
     host = Host(
         os=Known(machine.os, machine.source),
         machine=Known(context.architecture, machine.source),

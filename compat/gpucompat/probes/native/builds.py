@@ -9,7 +9,7 @@ from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import File
-from gpucompat.probes.packages.frameworks import cuda_of_digits
+from gpucompat.probes.native.sonames import cuda_of_digits
 
 
 def _compiler(binary: Binary) -> Fact[str]:
@@ -76,13 +76,19 @@ def _cuda_of_sonames(context: Context, linked: dict[str, str], path: str) -> Ver
     return Version.of(*common) if len(common) == 1 else None
 
 
+def _leads_to_the_driver(context: Context, library: str) -> bool:
+    if library.lower() in ("libcuda.so.1", "nvcuda.dll"):
+        return True
+    return any(framework.extensions.is_cuda_library(library) for framework in context.matrices.frameworks)
+
+
 def _describe(context: Context, consumer: Consumer, binary: Binary, path: str) -> Consumer:
     names = (*binary.needed, *getattr(binary, "delayed", ()))
     # The digits in the soname of each of NVIDIA's libraries that it links, by the library's name in the catalogue.
     linked = {named[0].name: named[1] for name in names if (named := context.matrices.library_named(name))}
     consumer, code = _with_gpu_code(consumer, binary, path)
     linkage = _runtime_linkage(consumer, binary, linked)
-    driver_api = any(name.lower() in ("libcuda.so.1", "nvcuda.dll") or "c10_cuda" in name for name in names)
+    driver_api = any(_leads_to_the_driver(context, name) for name in names)
     if not (linked or binary.fatbins() or linkage or driver_api):
         return consumer._replace(backend=Known("cpu", "the libraries that it links"), compiler=_compiler(binary))
     cuda = _cuda_of_code(context, binary, code)

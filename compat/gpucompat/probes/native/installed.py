@@ -10,8 +10,8 @@ from gpucompat.model.paths import file_name
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Loaded, Need, Process
+from gpucompat.probes.native import sonames
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import startup
 from gpucompat.probes.python.distributions import Distribution, Packages
 from gpucompat.probes.python.environment import Environment
 from gpucompat.probes.toolchain import toolkits
@@ -49,7 +49,7 @@ def _toolkit_loads(recorder: Recorder, root: str, version: Version) -> tuple[Loa
     loads: dict[str, Load] = {}
     for kind in _main_libraries(recorder):
         digits = context.matrices.soname_digits(kind.name, version)
-        soname = startup.soname(context, kind.name, digits) if digits else None
+        soname = sonames.soname(kind.name, digits, context.machine.windows) if digits else None
         names = [soname] if soname else []
         # cuDNN and NCCL are not part of a toolkit, but are often copied into a folder that only the toolkit uses.
         if soname or not shares_its_folders:

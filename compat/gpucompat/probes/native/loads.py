@@ -12,9 +12,8 @@ from gpucompat.model.paths import file_name
 from gpucompat.probes.context import Context
 from gpucompat.probes.host import driver_files
 from gpucompat.probes.loader.process import Loaded, Need, Process
-from gpucompat.probes.native import gaps
+from gpucompat.probes.native import cudnn_parts, gaps
 from gpucompat.probes.native.identity import Identities
-from gpucompat.probes.packages import startup
 from gpucompat.probes.python.environment import Environment
 from gpucompat.probes.toolchain import toolkits
 
@@ -42,7 +41,8 @@ class Recorder:
         """Where CUDA libraries lie, whether or not a search leads there."""
         if self._off_path is None:
             context, sites = self.context, self.environment.sites if self.environment else ()
-            patterns = ("nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/x86_64", "torch/lib")
+            patterns = ["nvidia/*/lib", "nvidia/*/bin", "nvidia/*/bin/x86_64"]
+            patterns += [folder for framework in context.matrices.frameworks for folder in framework.library_folders]
             folders = [path for site in sites for pattern in patterns for path in context.files.glob(site, pattern)]
             folders += [path for toolkit in self.toolkits for path in toolkits.library_folders(context, toolkit.root)]
             if self.environment and self.environment.python.conda:
@@ -129,7 +129,7 @@ class Recorder:
     ) -> Consumer:
         """Adds what `process` has loaded since it was `before`."""
         context = self.context
-        modelled = startup.load_parts(context, self.identities, process)
+        modelled = cudnn_parts.load_parts(context, self.identities, process)
         files = [loaded for real, loaded in process.loaded.items() if not before or real not in before.loaded]
         found = gaps.find(context, process, files, also or {})
         providers = {gap.provider for gap in found}

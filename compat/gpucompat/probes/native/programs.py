@@ -8,13 +8,14 @@ from gpucompat.formats.elf import Elf
 from gpucompat.model import search
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError
-from gpucompat.model.facts import Known, Unknown, first_known
+from gpucompat.model.facts import Known, Unknown, derived, first_known
 from gpucompat.model.paths import file_name
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Process
 from gpucompat.probes.native import builds
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import consumers, extensions
+from gpucompat.probes.packages import extensions
+from gpucompat.probes.python.interpreter import started_interpreter
 
 
 def locate(context: Context, wanted: str) -> str:
@@ -58,19 +59,25 @@ def _with_its_libraries(context: Context, consumer: Consumer, process: Process) 
     return consumer
 
 
+def _release_in_names(prefix: str, names: tuple[str, ...]) -> str | None:
+    """The 2.7 of libPREFIXCore-2.7.so."""
+    for name in names:
+        if found := re.match(rf"(?:lib)?{re.escape(prefix)}\w{{1,20}}-([0-9]\.[0-9.]{{0,4}}[0-9])", name):
+            return found[1]
+    return None
+
+
 def _as_released(context: Context, consumer: Consumer, binary: Binary) -> Consumer:
-    """CNTK's files carry its release in their names, and its table has the rest."""
+    """Some programs' files carry their release in their names, and their descriptor has the rest."""
     names = (file_name(consumer.path), *binary.needed)
-    found = next(
-        filter(None, (re.match(r"(?:lib)?Cntk\.\w{1,20}-([0-9]\.[0-9.]{0,4}[0-9])", name) for name in names)), None
-    )
-    build = context.matrices.build("cntk", found[1], None) if found else None
-    if not (found and isinstance(build, Known)):
-        return consumer
-    consumer = consumer._replace(package="cntk", release=Known(found[1], "the names of its libraries"))
-    if not consumer.uses_cuda():
-        return consumer
-    return consumer._replace(cuda=first_known(consumer.cuda, Known(build.value.cuda, build.origin, build.weak)))
+    for descriptor in context.matrices.descriptors.values():
+        release = _release_in_names(descriptor.file_prefix, names) if descriptor.file_prefix else None
+        build = context.matrices.build(descriptor.name, release, None) if release else None
+        if release and isinstance(build, Known):
+            consumer = consumer._replace(package=descriptor.name, release=Known(release, "the names of its libraries"))
+            if consumer.uses_cuda():
+                consumer = consumer._replace(cuda=first_known(consumer.cuda, derived(build, build.value.cuda)))
+    return consumer
 
 
 def _process_with(recorder: Recorder, path: str, binary: Binary) -> Process:
@@ -80,7 +87,7 @@ def _process_with(recorder: Recorder, path: str, binary: Binary) -> Process:
         return recorder.context.process(path, architecture=binary.machine, windows=windows)
     for_python = path.lower().endswith(".pyd") or ".cpython-" in path or ".abi3." in path
     if for_python:
-        process = consumers.interpreter(recorder, path, windows)
+        process = started_interpreter(recorder.context, recorder.environment, sample=path, windows=windows)
     else:
         process = recorder.context.process(architecture=binary.machine, windows=windows)
     process.open(path, "--binary", native=not for_python)
@@ -92,7 +99,7 @@ def observe(recorder: Recorder, path: str, frameworks: list[Consumer]) -> Consum
     file = context.binaries.get(path)
     binary = file.binary
     assert binary
-    host = next((one for one in frameworks if one.name == extensions.framework_of(binary)), None)
+    host = next((one for one in frameworks if one.name == extensions.framework_of(context.matrices, binary)), None)
     if host and host.name in recorder.processes and not binary.executable:
         return extensions.judge_file(recorder, path, host, recorder.processes[host.name])
     windows = not isinstance(binary, Elf)

@@ -12,7 +12,7 @@ from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.host.operating_system import conda_program
-from gpucompat.probes.python.distributions import Packages
+from gpucompat.probes.python.distributions import Packages, Platform
 from gpucompat.system.process import start_foreign_script
 
 _USUAL_ENVIRONMENTS = ("opt/*", "venv", ".venv", "*/.venv", "*/venv", "opt/*/.venv", "home/*/.venv", "home/*/venv")
@@ -64,8 +64,9 @@ def _default(context: Context) -> str | None:
     first = next((path for path in usable if not _is_our_tool_environment(context, path)), None)
     if machine.source == "root" or (not machine.live and not first):
         # A root folder does not record the PATH that its image set.
+        telling = ["nvidia", *(framework.import_name for framework in context.matrices.frameworks)]
         for prefix in (path for pattern in _USUAL_ENVIRONMENTS for path in files.glob("", pattern)):
-            if any(files.glob(prefix, f"lib/python3*/site-packages/{name}") for name in ("nvidia", "torch", "cupy")):
+            if any(files.glob(prefix, f"lib/python3*/site-packages/{name}") for name in telling):
                 return _interpreter_in(context, prefix)
         return first or next(filter(None, (_interpreter_in(context, top) for top in ("/usr/local", "/usr"))), None)
     return first
@@ -215,7 +216,7 @@ def find_environment(context: Context, wanted: str | None) -> Environment | None
         if path.endswith("-packages"):
             paths += _hooked_sources(context, path)
     sites = tuple(dict.fromkeys(context.files.real(path) for path in paths if context.files.is_dir(path)))
-    packages = Packages(context.files, sites)
+    packages = Packages(context.files, sites, Platform(system=context.machine.os, python=layout.version.get()))
     conda_packages = _conda_packages(context, layout.prefix)
     python = Python(
         executable=layout.executable,

@@ -5,6 +5,7 @@ import re
 from gpucompat.formats import embedding, paste
 from gpucompat.formats.blob import FormatError
 from gpucompat.matrix.matrices import Matrices
+from gpucompat.matrix.rows import AFTERMATH
 from gpucompat.matrix.symptoms import recognise
 from gpucompat.model.consumer import Consumer, ConsumerKind, Library, Python
 from gpucompat.model.errors import InputError
@@ -303,6 +304,6 @@ def snapshot_of(text: str, matrices: Matrices, facts: Snapshot | None = None) ->
     snapshot = facts or _from_statements(text, matrices)
     symptoms = {symptom.id: symptom for symptom in (*snapshot.symptoms, *recognise(text, matrices))}
     ranked = sorted(
-        symptoms.values(), key=lambda one: one.id in matrices.symptoms and matrices.symptoms[one.id].rank >= 4
+        symptoms.values(), key=lambda one: one.id in matrices.symptoms and matrices.symptoms[one.id].rank >= AFTERMATH
     )
     return snapshot._replace(symptoms=tuple(ranked), unread={**snapshot.unread, **unread})

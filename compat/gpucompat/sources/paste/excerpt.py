@@ -4,6 +4,7 @@ import codecs
 import io
 import string
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from gpucompat.formats import embedding, encoding, paste
@@ -87,9 +88,13 @@ def _without_colours(data: bytes) -> bytes:
 
 
 def _whole_characters(head: bytes) -> bytes:
-    """The head, cut before a space or a control code at a multiple of four bytes, so that no character is split."""
-    ends = range((len(head) - 1) // 4 * 4, 0, -4)
-    return head[: next((end for end in ends if head[end] <= ord(" ")), len(head))]
+    """The head without its last word, which may end inside a character."""
+    # UTF-16 and UTF-32 must be cut at a multiple of their width. The other encodings can be cut before any space.
+    aligned = range((len(head) - 1) // 4 * 4, 0, -4)
+    for end in chain(aligned, range(len(head) - 1, 0, -1)):
+        if head[end] <= ord(" "):
+            return head[:end]
+    return head
 
 
 def _as_utf8(stream: BinaryIO, head: bytes, codec: str, name: str) -> Iterator[bytes]:

@@ -1,0 +1,70 @@
+"""Orders failures by what a log shows, and folds what follows from one fault under it."""
+
+from gpucompat.model.consumer import CUDA_ITSELF
+from gpucompat.rules.base import Tag, lowered_if
+from gpucompat.rules.case import Case
+from gpucompat.rules.run import Failure
+
+
+def in_light_of_log(case: Case, failures: list[Failure]) -> list[Failure]:
+    """What actually failed comes first."""
+    log = next((failure for failure in failures if Tag.LOG in failure.rule.tags), None)
+    if log is None:
+        return failures
+    rest = [failure for failure in failures if failure is not log]
+    confirmed = next((failure for failure in rest if failure.name == log.fail.confirms), None)
+    if confirmed:
+        rest.remove(confirmed)
+        log = confirmed._replace(fail=confirmed.fail._replace(severity="error", quote=log.fail.quote))
+    if case.knowledge.may_mix_machines:
+        # Facts that the log does not bear out may be of another machine.
+        log_is_sure = log.severity == "error"
+        return [log, *(one.with_severity(lowered_if(log_is_sure, one.severity)) for one in rest)]
+    if confirmed:
+        return [log, *rest]
+    # The machine's own facts are surer than a reading of its log.
+    errors = [one for one in rest if one.severity == "error"]
+    return [*errors, log, *(one for one in rest if one.severity != "error")]
+
+
+def _follows_from(case: Case, child: Failure, parent: Failure) -> bool:
+    # A failure is never hidden under a milder one.
+    if parent.mildness > child.mildness:
+        return False
+    consumer = case.snapshot.consumer(child.subject)
+    of_its_framework = consumer is not None and parent.subject == consumer.framework
+    of_the_machine = case.snapshot.consumer(parent.subject) is None and Tag.OF_USERS_INPUT not in parent.rule.tags
+    related = parent.subject == child.subject or of_its_framework or of_the_machine
+    if Tag.CONSEQUENCE in child.rule.tags:
+        # The trials of CUDA itself use the libraries that a program loads, so any program's fault can break them.
+        return related or child.subject == CUDA_ITSELF
+    if child.rule is parent.rule:
+        same_fault = child.fail.key != "" and child.fail.key == parent.fail.key
+        harmless_echo = child.severity == "note" and parent.severity != "note"
+        if same_fault or harmless_echo:
+            return True
+    if related and parent.rule.id in child.rule.caused_by:
+        return True
+    return of_its_framework and parent.cause == child.cause
+
+
+def fold(case: Case, failures: list[Failure]) -> list[Failure]:
+    """One fault, one headline. Errors come first, and failures of one severity keep their order."""
+    failures = sorted(failures, key=lambda failure: failure.mildness)
+    parents: dict[int, int] = {}
+
+    def headline_of(index: int) -> int:
+        while index in parents:
+            index = parents[index]
+        return index
+
+    # From the last to the first, so that of two that follow from each other the earlier one is the headline.
+    for index in reversed(range(len(failures))):
+        for other, parent in enumerate(failures):
+            if headline_of(other) != index and _follows_from(case, failures[index], parent):
+                parents[index] = other
+                break
+    folded: dict[int, list[Failure]] = {index: [] for index in range(len(failures)) if index not in parents}
+    for index in sorted(parents):
+        folded[headline_of(index)].append(failures[index])
+    return [failures[index]._replace(folded=tuple(children)) for index, children in folded.items()]

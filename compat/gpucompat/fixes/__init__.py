@@ -1,0 +1,1 @@
+"""Turns the remedies that rules propose into steps, tries those on the snapshot, and words them as commands."""

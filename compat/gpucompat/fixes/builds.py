@@ -1,0 +1,88 @@
+"""The published builds that could stand in an environment, as the rules would see them."""
+
+from gpucompat.matrix.rows import Build
+from gpucompat.model.consumer import Consumer
+from gpucompat.model.facts import Absent, Fact, Known, Unknown
+from gpucompat.model.gpu_code import CodeGroup
+from gpucompat.model.requirement import Requirement
+from gpucompat.model.version import Version
+from gpucompat.rules.case import Case
+
+# NVIDIA has wheels of its libraries from this CUDA on.
+FIRST_CUDA_IN_WHEELS = 11
+
+
+def platform_problem(case: Case) -> str | None:
+    if case.os == "macos":
+        return "there is no CUDA for macOS"
+    if case.variant == "jetson":
+        return "Jetson needs NVIDIA's own builds for its JetPack, which the matrices don't list"
+    machine = case.host.machine.otherwise("x86_64")
+    return None if machine == "x86_64" else f"the matrices list builds for x86-64 only, and this is {machine}"
+
+
+def offered(case: Case, package: str) -> list[Build]:
+    """Newest first; within a release, the one that the package index gives comes first."""
+    if platform_problem(case):
+        return []
+    rows = [row for row in case.matrices.builds(package) if row.install]
+    if case.os == "windows":
+        rows = [row for row in rows if row.also_windows]
+    return sorted(rows, key=lambda row: (row.release, row.default, row.cuda), reverse=True)
+
+
+def python_problem(case: Case, build: Build) -> str | None:
+    python = case.snapshot.python.get()
+    version = python.version.get() if python else None
+    if version and Requirement("python", build.python).admits(version.cut()) is False:
+        return f"it needs Python {build.python}, and this is {version}"
+    return None
+
+
+def lacks_targets(case: Case, build: Build) -> bool:
+    """Whether its row leaves out the GPUs that it supports, where nothing else can tell them."""
+    return not build.targets and case.matrices.descriptor(build.package).kernels == "for-each-gpu"
+
+
+def index_of(case: Case, build: Build) -> str:
+    """A package that has an index of its own keeps its CUDA builds for Windows there, even the default one."""
+    return build.index_url if not build.default or case.os == "windows" else ""
+
+
+def _code(case: Case, build: Build, origin: str) -> Fact[tuple[CodeGroup, ...]]:
+    if case.matrices.descriptor(build.package).kernels == "at-run-time":
+        return Absent("it compiles as it runs")
+    if build.targets:
+        return Known((CodeGroup(build.targets),), origin)
+    return Unknown("the matrices don't list its targets")
+
+
+def as_consumer(case: Case, build: Build) -> Consumer:
+    origin = f"the row for {build.package} {build.release}"
+    return Consumer(
+        name=build.package,
+        kind="framework",
+        package=Requirement.parse(build.install).name,
+        release=Known(str(build.release), origin),
+        backend=Known("cuda", origin),
+        cuda=Known(build.cuda, origin),
+        code=_code(case, build, origin),
+        loads=Known((), "it brings its own libraries"),
+    )
+
+
+def cudnn_cap(case: Case, cuda: Version) -> Version | None:
+    """The first cuDNN for this CUDA that drops one of the GPUs."""
+    oldest_gpu = min(case.snapshot.capabilities(), default=None)
+    if oldest_gpu is None:
+        return None
+    rows = [row for row in case.matrices.store.rows("cudnn") if cuda.agrees(row.cuda) and row.oldest_capability]
+    return min((row.cudnn for row in rows if oldest_gpu < row.oldest_capability), default=None)
+
+
+def cudnn_bound(case: Case, build: Build) -> list[str]:
+    """A requirement that keeps the build's extra from taking a cuDNN that has dropped one of the GPUs."""
+    if not (build.with_extra and case.matrices.descriptor(build.package).cudnn.takes_newest):
+        return []
+    cap, wheel = cudnn_cap(case, build.cuda), case.matrices.wheel_for("cudnn", build.cuda.major)
+    return [f"{wheel}<{cap}"] if cap and wheel else []

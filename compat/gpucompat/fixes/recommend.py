@@ -1,0 +1,219 @@
+"""The newest published build that passes our own rules on a machine."""
+
+from typing import Any, NamedTuple
+
+from gpucompat.fixes import builds, switch
+from gpucompat.fixes.machine import drives_every_gpu
+from gpucompat.fixes.shell import Shell
+from gpucompat.fixes.steps.base import Change, Step
+from gpucompat.matrix.matrices import Matrices
+from gpucompat.matrix.rows import Build
+from gpucompat.model.consumer import Consumer
+from gpucompat.model.errors import InputError, did_you_mean
+from gpucompat.model.facts import Absent, Known
+from gpucompat.model.other_driver import other_driver
+from gpucompat.model.policy import Policy
+from gpucompat.model.release import RESULT_FORMAT
+from gpucompat.model.requirement import Requirement
+from gpucompat.model.snapshot import Snapshot
+from gpucompat.model.version import Version
+from gpucompat.model.words import listing
+from gpucompat.rules.base import Tag
+from gpucompat.rules.case import Case
+from gpucompat.rules.run import judge
+
+# The toolkit can be asked for as a package can. Its builds are the rows of the components table.
+TOOLKIT = "cuda"
+MOST_REASONS = 6
+# The oldest toolkit that the package index has as one metapackage.
+_OLDEST_TOOLKIT = Version("11.8")
+_FIRST_TOOLKIT_ON_CONDA_FORGE = 12
+
+
+class Recommendation(NamedTuple):
+    package: str
+    version: str | None = None
+    cuda: str | None = None
+    commands: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema_version": RESULT_FORMAT,
+            **self._asdict(),
+            "commands": list(self.commands),
+            "reasons": list(self.reasons),
+        }
+
+
+class _Objection(NamedTuple):
+    build: Build
+    why: str
+    group: str  # builds that fail for the same reason are named together
+
+
+def parse_request(text: str, matrices: Matrices) -> Requirement:
+    names = {TOOLKIT: TOOLKIT, "cuda-toolkit": TOOLKIT}
+    for framework in matrices.frameworks:
+        names |= dict.fromkeys((framework.name, *framework.aliases), framework.name)
+    wanted = Requirement.parse(text)
+    if wanted.name not in names:
+        offered = [*(framework.name for framework in matrices.frameworks), TOOLKIT]
+        raise InputError(f"{wanted.name!r} is not one of {', '.join(offered)}{did_you_mean(wanted.name, offered)}")
+    if wanted.admits_release("0") is None:
+        raise InputError(f'{text!r} is not a requirement such as "{names[wanted.name]}<2.8"')
+    return wanted._replace(name=names[wanted.name])
+
+
+def _toolkits(case: Case, wanted: Requirement) -> list[Build]:
+    """The last update of each release, newest first."""
+    found: dict[Version, Build] = {}
+    for row in reversed(case.matrices.components):
+        series = row.cuda.cut()
+        if wanted.admits(row.cuda) and not row.cite.weak and series >= _OLDEST_TOOLKIT and series not in found:
+            install = f"cuda-toolkit[all]=={row.cuda}"
+            found[series] = Build(row.cite, TOOLKIT, release=row.cuda, series=series, cuda=series, install=install)
+    return [] if builds.platform_problem(case) else list(found.values())
+
+
+def _candidates(case: Case, wanted: Requirement) -> list[Build]:
+    if wanted.name == TOOLKIT:
+        return _toolkits(case, wanted)
+    return [row for row in builds.offered(case, wanted.name) if wanted.admits_release(str(row.release))]
+
+
+def _as_consumer(case: Case, build: Build) -> Consumer:
+    consumer = builds.as_consumer(case, build)
+    if build.package != TOOLKIT:
+        return consumer
+    release = Known(str(build.cuda), "the table")
+    return Consumer("CUDA", "toolkit", release=release, backend=consumer.backend, cuda=consumer.cuda)
+
+
+def _objection(case: Case, build: Build) -> _Objection | None:
+    if problem := builds.python_problem(case, build):
+        return _Objection(build, problem, group=problem)
+    major = build.cuda.major
+    if builds.lacks_targets(case, build) and case.snapshot.all_gpus():
+        return _Objection(build, "the matrices don't list its GPU targets", group=f"targets {major}")
+    consumer = _as_consumer(case, build)
+    alone = case.snapshot._replace(
+        consumers=(consumer,), building=False, toolkits=Absent("not in play"), trials=(), symptoms=()
+    )
+    for failure in judge(case.of(alone)).failures:
+        if Tag.FIT in failure.rule.tags:
+            why = failure.fail.message.replace(consumer.label(), "it", 1).rstrip(".")
+            # A driver that does not fit the GPU rules out every CUDA alike.
+            group = f"{failure.rule.id} {major}" if failure.subject == consumer.name else failure.rule.id
+            return _Objection(build, why, group)
+    cap = builds.cudnn_cap(case, build.cuda)
+    if cap and build.cudnn and build.cudnn >= cap:
+        return _Objection(build, f"its cuDNN {build.cudnn.cut()} has dropped this GPU", group=f"cudnn {major}")
+    return None
+
+
+def _name(build: Build) -> str:
+    return f"CUDA {build.cuda}" if build.package == TOOLKIT else f"{build.release} for CUDA {build.cuda.cut()}"
+
+
+def _passed_over(objections: list[_Objection]) -> list[str]:
+    groups: dict[str, list[_Objection]] = {}
+    for objection in objections:
+        groups.setdefault(objection.group, []).append(objection)
+    lines = []
+    for first, *rest in list(groups.values())[:MOST_REASONS]:
+        more = f" The same goes for {listing((_name(other.build) for other in rest), 3)}." if rest else ""
+        lines.append(f"Not {_name(first.build)}: {first.why}.{more}")
+    return lines
+
+
+def _toolkit_command(case: Case, build: Build) -> str:
+    shell, spec = Shell(case.snapshot), f"cuda-toolkit={build.cuda}"
+    if build.cuda.major >= _FIRST_TOOLKIT_ON_CONDA_FORGE:
+        if shell.python.conda:
+            return shell.conda("install", [spec])
+        if case.host.conda:
+            create = [case.host.conda, "create", "-n", f"cuda-{build.cuda}", "-c", "conda-forge"]
+            return shell.command(*create, spec)
+    return shell.pip("install", [build.install])
+
+
+def _commands(case: Case, build: Build) -> tuple[str, ...]:
+    if build.package == TOOLKIT:
+        return (_toolkit_command(case, build),)
+    steps: list[Step] = []
+    old = case.snapshot.consumer(build.package)
+    old_cuda = old.cuda.get() if old else None
+    if old and not (old_cuda and old_cuda.cut().agrees(build.cuda)):
+        shared = any(one.kind == "framework" and one is not old for one in case.programs)
+        steps += switch.removing(case, old, build, keep_wheels=shared)
+    steps.append(switch.installing(case, build))
+    return Change(f"Install {_name(build)}.", steps).commands(case)
+
+
+def _first_fitting(case: Case, candidates: list[Build]) -> Build | None:
+    return next((build for build in candidates if _objection(case, build) is None), None)
+
+
+def _with_another_driver(case: Case, candidates: list[Build]) -> str | None:
+    driver = case.driver.version.get()
+    if driver is None:
+        return None
+    branches = [row for row in case.matrices.branches if drives_every_gpu(case, row)]
+    newer = [row.branch for row in branches if row.branch > driver.major]
+    older = [row.branch for row in reversed(branches) if row.branch < driver.major]
+    for branch in (*newer, *older):
+        changed = other_driver(case.snapshot, Known(Version.of(branch), "a change"))
+        if build := _first_fitting(case.of(case.snapshot._replace(driver=changed)), candidates):
+            return f"With driver {branch}{' or later' if branch in newer else ''}, {_name(build)} fits."
+    return None
+
+
+def _least_change(case: Case, wanted: Requirement, candidates: list[Build]) -> str:
+    if wanted.specifier and (build := _first_fitting(case, _candidates(case, Requirement(wanted.name)))):
+        return f"Without the bound {wanted.specifier}, {_name(build)} fits."
+    if build := _first_fitting(case.of(case.snapshot._replace(python=Absent("any"))), candidates):
+        return f"With Python {build.python}, {_name(build)} fits."
+    return _with_another_driver(case, candidates) or (
+        "No published build in the matrices fits this GPU with any driver: build from source, or use another GPU."
+    )
+
+
+def _why_this(case: Case, wanted: Requirement, objections: list[_Objection]) -> list[str]:
+    within = f" within {wanted.specifier}" if wanted.specifier else ""
+    reasons = _passed_over(objections) or [f"It is the newest that the matrices know{within}."]
+    unknown = [name for name, fact in (("driver", case.driver.version), ("gpu", case.snapshot.gpus)) if not fact.get()]
+    if unknown:
+        options = listing(f"--{name}" for name in unknown)
+        reasons.append(f"Not checked against a machine's {listing(unknown)}: give {options}.")
+    return reasons
+
+
+def _why_none(case: Case, wanted: Requirement, objections: list[_Objection]) -> list[str]:
+    if problem := builds.platform_problem(case):
+        return [f"Nothing fits: {problem}."]
+    if not _candidates(case, Requirement(wanted.name)):
+        if case.os == "windows":
+            return ["Nothing fits: it has no current CUDA build for Windows; use WSL 2."]
+        return ["Nothing fits: the matrices list no build of it that can be installed."]
+    reasons = _passed_over(objections) or [f"The matrices offer no build of {wanted}."]
+    return [*reasons, _least_change(case, wanted, [objection.build for objection in objections])]
+
+
+def recommend(snapshot: Snapshot, matrices: Matrices, policy: Policy, wanted: Requirement) -> Recommendation:
+    """`snapshot` already has the policy's driver and GPUs in place of its own."""
+    # Every GPU counts as a named one does, also one that doctor would let pass beside a better one.
+    case = Case(snapshot, matrices, policy._replace(gpus=policy.gpus or ("local",), require=()))
+    objections = []
+    for build in _candidates(case, wanted):
+        if objection := _objection(case, build):
+            objections.append(objection)
+            continue
+        return Recommendation(
+            package=wanted.name,
+            version=str(build.release),
+            cuda=str(build.cuda.cut()),
+            commands=_commands(case, build),
+            reasons=tuple(_why_this(case, wanted, objections)),
+        )
+    return Recommendation(wanted.name, reasons=tuple(_why_none(case, wanted, objections)))

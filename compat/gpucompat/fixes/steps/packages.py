@@ -1,0 +1,294 @@
+"""Steps that install and remove packages. What one does follows from the names that it gives to the installer."""
+
+from typing import NamedTuple
+
+from gpucompat.fixes import builds
+from gpucompat.fixes.shell import Shell
+from gpucompat.fixes.steps.base import BY_THE_FIX, State, with_loads
+from gpucompat.matrix.rows import Build
+from gpucompat.model import search
+from gpucompat.model.consumer import Consumer, Copy, Library, Load, Owner
+from gpucompat.model.facts import Fact, Known, Unknown
+from gpucompat.model.requirement import Requirement
+from gpucompat.model.snapshot import Snapshot
+from gpucompat.model.version import Version
+
+# conda's packages of the C++ runtime, and how the names of their libraries start.
+CONDA_RUNTIMES = {"libstdcxx-ng": ("libstdc++",), "libgcc-ng": ("libgcc", "libgomp")}
+
+
+class Uninstall(NamedTuple):
+    names: tuple[str, ...]
+
+    def commands(self, shell: Shell) -> list[str]:
+        return [shell.pip("uninstall", self.names)]
+
+    def effect(self, state: State) -> State:
+        # pip deletes every path that a wheel lists, also one that another wheel has since overwritten.
+        deleted = {library.path for library in state.snapshot.libraries if _listed_by(library, self.names)}
+        consumers = []
+        for one in state.snapshot.consumers:
+            rivals = tuple(name for name in one.rivals if name not in self.names)
+            if one.package not in self.names or one.kind not in ("framework", "extension"):
+                consumers.append(_without_losses_of(one._replace(rivals=rivals), self.names))
+            elif rivals:
+                # The rival is still listed, but the files that both wrote are gone.
+                consumers.append(one._replace(package=rivals[0], rivals=rivals[1:], backend=Known("cpu", BY_THE_FIX)))
+        packages = {name: release for name, release in state.snapshot.packages().items() if name not in self.names}
+        snapshot = _with_packages(state.snapshot._replace(consumers=tuple(consumers)), packages)
+        return state.having(snapshot)._replace(deleted=state.deleted | deleted)
+
+
+class Reinstall(NamedTuple):
+    """Writes the files of exactly these releases again, and touches nothing that they depend on."""
+
+    wheels: tuple[Owner, ...]
+
+    def commands(self, shell: Shell) -> list[str]:
+        pins = [f"{wheel.name}=={wheel.version}" for wheel in self.wheels]
+        return [shell.pip("install", ["--force-reinstall", "--no-deps", *pins])]
+
+    def effect(self, state: State) -> State:
+        names = tuple(wheel.name for wheel in self.wheels)
+        fresh = {library.path for library in state.snapshot.libraries if _listed_by(library, names)}
+
+        def rewritten(_: Consumer, load: Load) -> Load | None:
+            if load.lost_from and load.lost_from.name in names:
+                return None
+            return load._replace(damage="") if load.path in fresh else load
+
+        snapshot = with_loads(state.snapshot, rewritten)
+        consumers = []
+        for one in snapshot.consumers:
+            gaps = tuple(gap for gap in one.gaps if gap.provider not in fresh and gap.needed_by not in fresh)
+            consumers.append(_with_own_files(state, one._replace(gaps=gaps), names))
+        libraries = tuple(_rewritten(library, names, snapshot) for library in snapshot.libraries)
+        snapshot = snapshot._replace(consumers=tuple(consumers), libraries=libraries)
+        packages = snapshot.packages() | {wheel.name: wheel.version for wheel in self.wheels}
+        return state.having(_with_packages(snapshot, packages))._replace(deleted=state.deleted - fresh)
+
+
+class Install(NamedTuple):
+    requirements: tuple[str, ...]
+    index_url: str = ""
+
+    def commands(self, shell: Shell) -> list[str]:
+        from_index = ["--index-url", self.index_url] if self.index_url else []
+        return [shell.pip("install", [*self.requirements, *from_index])]
+
+    def effect(self, state: State) -> State:
+        for text in self.requirements:
+            requirement = Requirement.parse(text)
+            if build := self._build_named(state, text):
+                state = _with_build(state, build)
+            elif companion := self._companion_named(state, requirement):
+                state = state.having(_with_consumer(state.snapshot, companion))
+            else:
+                state = _with_wheel(state, requirement)
+            if "[" in text:
+                state = _with_what_an_extra_brings(state, requirement)
+        return state
+
+    def _builds(self, state: State) -> list[Build]:
+        """Those that this index gives."""
+        rows: list[Build] = state.matrices.store.rows("build")
+        return [row for row in rows if row.install and builds.index_of(state.case, row) == self.index_url]
+
+    def _build_named(self, state: State, text: str) -> Build | None:
+        return next((row for row in self._builds(state) if row.install == text), None)
+
+    def _companion_named(self, state: State, wanted: Requirement) -> Consumer | None:
+        """An extension, as it is built for the release of its framework that its own release goes with."""
+        asked = Version.find(wanted.specifier)
+        for build in self._builds(state):
+            host, pin = state.snapshot.consumer(build.package), build.companions.get(wanted.name)
+            if host is None or pin is None or not _is_of_series(host, build):
+                continue
+            pinned = Version.find(pin)
+            if pin == wanted.specifier or (asked and pinned and pinned.within(asked)):
+                return Consumer(
+                    name=wanted.name,
+                    kind="extension",
+                    package=wanted.name,
+                    backend=Known("cuda", BY_THE_FIX),
+                    cuda=Known(build.cuda, BY_THE_FIX),
+                    framework=build.package,
+                )
+        return None
+
+
+class CondaInstall(NamedTuple):
+    specs: tuple[str, ...]
+    cuda_major: int
+
+    def commands(self, shell: Shell) -> list[str]:
+        return [shell.conda("install", [*self.specs, f"cuda-version={self.cuda_major}"])]
+
+    def effect(self, state: State) -> State:
+        for wanted in map(Requirement.parse, self.specs):
+            for kind in state.matrices.catalogue.values():
+                if kind.conda == wanted.name:
+                    state = _with_library(state, kind.name, self.cuda_major, wanted)
+        return state
+
+
+class CondaRemove(NamedTuple):
+    names: tuple[str, ...]
+
+    def commands(self, shell: Shell) -> list[str]:
+        return [shell.conda("remove", self.names)]
+
+    def effect(self, state: State) -> State:
+        python = state.snapshot.python.need()
+        left = {name: release for name, release in python.conda_packages.items() if name not in self.names}
+        consumers = [one for one in state.snapshot.consumers if not self._removes(state, one)]
+        python_left = Known(python._replace(conda_packages=left), BY_THE_FIX)
+        return state.having(state.snapshot._replace(consumers=tuple(consumers), python=python_left))
+
+    def _removes(self, state: State, consumer: Consumer) -> bool:
+        return any(name in self.names for name in state.case.descriptor(consumer).conda_names)
+
+
+class CondaUpdate(NamedTuple):
+    names: tuple[str, ...]
+
+    def commands(self, shell: Shell) -> list[str]:
+        return [shell.conda("update", self.names)]
+
+    def effect(self, state: State) -> State:
+        prefix = state.snapshot.python.need().prefix
+        starts = tuple(start for name in self.names for start in CONDA_RUNTIMES.get(name, ()))
+
+        def renewed(_: Consumer, load: Load) -> Load | None:
+            return None if load.soname.startswith(starts) and load.path.startswith(f"{prefix}/") else load
+
+        return state.having(with_loads(state.snapshot, renewed))
+
+
+def _listed_by(library: Library, names: tuple[str, ...]) -> Owner | None:
+    owners = (*library.displaced, library.owner)
+    return next((owner for owner in owners if owner and owner.name in names), None)
+
+
+def _rewritten(library: Library, names: tuple[str, ...], snapshot: Snapshot) -> Library:
+    owner = _listed_by(library, names)
+    version = Version.find(owner.version) if owner else None
+    if not (owner and version and owner.cuda_major):
+        return library
+    others = [one for one in (*library.displaced, library.owner) if one and one.name != owner.name]
+    return Library(
+        path=library.path,
+        name=library.name,
+        version=Known(version, str(owner)),
+        cuda_major=Known(owner.cuda_major, str(owner)),
+        owner=owner,
+        displaced=tuple(one for one in others if snapshot.release(one.name)),
+    )
+
+
+def _without_losses_of(consumer: Consumer, names: tuple[str, ...]) -> Consumer:
+    """Once a stray wheel is uninstalled, nothing lists the files that it had lost."""
+    if consumer.kind != "wheels":
+        return consumer
+    loads = [load for load in consumer.all_loads() if not (load.lost_from and load.lost_from.name in names)]
+    return consumer._replace(loads=Known(tuple(loads), BY_THE_FIX))
+
+
+def _with_own_files(state: State, consumer: Consumer, names: tuple[str, ...]) -> Consumer:
+    """A framework whose distribution is written again is that distribution's build."""
+    flavour = state.case.descriptor(consumer).flavour(consumer.package)
+    if consumer.package in names and flavour and flavour.backend:
+        return consumer._replace(backend=Known(flavour.backend, BY_THE_FIX))
+    return consumer
+
+
+def _with_packages(snapshot: Snapshot, packages: dict[str, str]) -> Snapshot:
+    python = snapshot.python.get()
+    if python is None:
+        return snapshot
+    return snapshot._replace(python=Known(python._replace(packages=Known(packages, BY_THE_FIX)), BY_THE_FIX))
+
+
+def _with_consumer(snapshot: Snapshot, consumer: Consumer) -> Snapshot:
+    """The installer leaves a package alone that is already there."""
+    if snapshot.consumer(consumer.name):
+        return snapshot
+    return snapshot._replace(consumers=(*snapshot.consumers, consumer))
+
+
+def _is_of_series(host: Consumer, build: Build) -> bool:
+    release = Version.find(host.release.otherwise(""))
+    return release is not None and release.within(build.series)
+
+
+def _with_build(state: State, build: Build) -> State:
+    new, old = builds.as_consumer(state.case, build), state.snapshot.consumer(build.package)
+    plugins = state.matrices.descriptor(build.package).plugins
+    if plugins:
+        own = plugins.for_cuda(build.cuda.major)
+        left = [name for name in state.snapshot.packages() if plugins.includes(name) and name not in own]
+        new = new._replace(rivals=tuple(left))
+    elif old and (old.package or old.name) != new.package:
+        new = new._replace(rivals=(old.package,))
+    elif old and Version.find(old.release.otherwise("")) == build.release:
+        # The installer takes any installed build of the release for good enough.
+        return state
+    # NVIDIA's wheels are now the framework's, and no longer stand for themselves.
+    others = [one for one in state.snapshot.consumers if one is not old and one.kind != "wheels"]
+    return state.having(state.snapshot._replace(consumers=(new, *others)))
+
+
+def _with_what_an_extra_brings(state: State, wanted: Requirement) -> State:
+    def supplied(consumer: Consumer, load: Load) -> Load | None:
+        is_lacking = not load.copies or load.lost_from is not None
+        return None if consumer.package == wanted.name and load.name and is_lacking else load
+
+    return state.having(with_loads(state.snapshot, supplied))
+
+
+def _with_wheel(state: State, wanted: Requirement) -> State:
+    installed = state.snapshot.release(wanted.name)
+    if installed and wanted.admits_release(installed):
+        # The installer finds the requirement met, whatever has become of the files.
+        return state
+    majors = {major for one in state.snapshot.consumers if (major := one.cuda_major())}
+    for major in majors:
+        for kind in state.matrices.catalogue.values():
+            if not kind.family and state.matrices.wheel_for(kind.name, major) == wanted.name:
+                state = _with_library(state, kind.name, major, wanted)
+    return state
+
+
+def _version_installed(state: State, family: str, major: int, wanted: Requirement) -> Fact[Version]:
+    """The installer takes the newest that is admitted. Only cuDNN's version is ever judged."""
+    if wanted.specifier.startswith("==") and (pinned := Version.find(wanted.specifier)):
+        return Known(pinned, BY_THE_FIX)
+    rows = state.matrices.store.rows("cudnn") if family == "cudnn" else []
+    admitted = [row.cudnn for row in rows if row.cuda.major == major and wanted.admits(row.cudnn)]
+    return Known(max(admitted), BY_THE_FIX) if admitted else Unknown("the installer chooses it")
+
+
+def _with_library(state: State, family: str, major: int, wanted: Requirement) -> State:
+    """The frameworks for that CUDA then load a new copy, unless a variable puts another ahead of it."""
+    new = Library(
+        path=f"{wanted.name}/{family}",
+        name=family,
+        version=_version_installed(state, family, major, wanted),
+        cuda_major=Known(major, BY_THE_FIX),
+    )
+
+    def takes_it(consumer: Consumer) -> bool:
+        return consumer.kind == "framework" and consumer.cuda_major() == major
+
+    def replaced(consumer: Consumer, load: Load) -> Load | None:
+        is_forced = bool(load.copies) and load.copies[0].via in (search.LD_LIBRARY_PATH, search.LD_PRELOAD)
+        return None if takes_it(consumer) and state.matrices.family(load.name) == family and not is_forced else load
+
+    snapshot = with_loads(state.snapshot, replaced)
+    consumers = []
+    for before, after in zip(state.snapshot.consumers, snapshot.consumers, strict=True):
+        if any(replaced(before, load) is None for load in before.all_loads()):
+            load = Load(soname=family, name=family, copies=(Copy(new.path, BY_THE_FIX),))
+            after = after._replace(loads=Known((*after.all_loads(), load), BY_THE_FIX))
+        consumers.append(after)
+    return state.having(snapshot._replace(consumers=tuple(consumers), libraries=(*snapshot.libraries, new)))

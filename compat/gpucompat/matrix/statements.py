@@ -1,0 +1,80 @@
+"""Checks that the texts which a row states in a small language of their own can be read."""
+
+import re
+from collections.abc import Iterator
+
+from gpucompat.matrix.descriptor import Descriptor
+from gpucompat.matrix.rows import Build, Fault, Loading, Step, SymptomKind
+from gpucompat.model.errors import InputError
+from gpucompat.model.requirement import Requirement
+from gpucompat.model.version import Version
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_IN_FOLDERS = ("major", "folder", "prefix", "soname", "system", "cudart")
+
+
+def unreadable(row: object) -> Iterator[str]:
+    """The requirements of a row that can't be compared with a version. A diagnosis would stop at each."""
+    if isinstance(row, Fault):
+        for text in row.affects:
+            yield from _requirement("affects", text)
+    if isinstance(row, Build):
+        yield from _requirement("python", f"python{row.python}")
+        yield from _requirement("install", row.install or row.package)
+        for name, specifier in row.companions.items():
+            yield from _requirement("companions", name + specifier)
+
+
+def _requirement(field: str, text: str) -> Iterator[str]:
+    try:
+        requirement = Requirement.parse(text)
+    except InputError as error:
+        yield f"{field}: {error}"
+        return
+    if not _compares_numbers(requirement) and requirement.admits_release("0") is None:
+        yield f"{field}: {text[:80]!r} does not compare with a version"
+
+
+def _compares_numbers(requirement: Requirement) -> bool:
+    try:
+        for clause in requirement.specifier.split(","):
+            Requirement(requirement.name, clause).admits(Version("0.0.0.0"))
+    except InputError:
+        return False
+    return True
+
+
+def not_for_nvidia(row: Fault, nvidia_names: set[str]) -> Iterator[str]:
+    """NVIDIA's versions are plain numbers, so a bound such as 12.4rc1, which pip would take, can't be compared."""
+    for requirement in map(Requirement.parse, row.affects):
+        if requirement.name in nvidia_names and not _compares_numbers(requirement):
+            yield f"affects: {str(requirement)!r} must compare with plain numbers"
+
+
+def unknown_placeholders(row: object) -> Iterator[str]:
+    if isinstance(row, Loading):
+        for step in row.steps:
+            yield from _of_step(step)
+    if isinstance(row, SymptomKind):
+        yield from _placeholders(row.message, ("about",) if row.about else ())
+    if isinstance(row, Descriptor):
+        for flavour in row.distributions:
+            yield from _placeholders(flavour.name, ("cuda",))
+        for name in row.plugins.names if row.plugins else ():
+            yield from _placeholders(name, ("major",))
+
+
+def _of_step(step: Step) -> Iterator[str]:
+    for file in step.files:
+        yield from _placeholders(file, ("major",))
+    for folder in step.folders:
+        variables = tuple(name for name in _PLACEHOLDER.findall(folder) if name.isidentifier() and name.isupper())
+        yield from _placeholders(folder, _IN_FOLDERS + variables)
+
+
+def _placeholders(text: str, allowed: tuple[str, ...]) -> Iterator[str]:
+    for name in _PLACEHOLDER.findall(text):
+        if name not in allowed:
+            yield f"{{{name}}} in {text!r} stands for nothing"
+    if set(_PLACEHOLDER.sub("", text)) & set("{}"):
+        yield f"{text!r} has a brace without its partner"

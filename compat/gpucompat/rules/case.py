@@ -1,0 +1,90 @@
+"""What a rule is given."""
+
+from functools import cached_property
+
+from gpucompat.matrix.descriptor import Descriptor, undescribed
+from gpucompat.matrix.matrices import Matrices
+from gpucompat.model.consumer import Consumer, Library
+from gpucompat.model.host import Gpu
+from gpucompat.model.policy import Policy
+from gpucompat.model.result import Severity
+from gpucompat.model.snapshot import Snapshot
+from gpucompat.rules.base import Outcome
+
+
+class Case:
+    """One snapshot under judgement, with the views of it that several rules share."""
+
+    def __init__(self, snapshot: Snapshot, matrices: Matrices, policy: Policy) -> None:
+        self.snapshot = snapshot
+        self.matrices = matrices
+        self.policy = policy
+        self.host = snapshot.host
+        self.driver = snapshot.driver
+        self.knowledge = snapshot.knowledge
+        self.os = snapshot.host.os.otherwise("linux")
+        self.variant = snapshot.host.variant.get()
+        self.earlier: list[Outcome] = []
+
+    def of(self, snapshot: Snapshot) -> "Case":
+        """A new case for another snapshot, with the same tables and policy."""
+        return Case(snapshot, self.matrices, self.policy)
+
+    @property
+    def is_wsl(self) -> bool:
+        return self.variant in ("wsl1", "wsl2")
+
+    @property
+    def driver_os(self) -> str:
+        """WSL runs on Windows' driver, and has its numbers."""
+        return "windows" if self.is_wsl else self.os
+
+    @property
+    def in_container(self) -> bool:
+        return bool(self.host.container.get())
+
+    @cached_property
+    def programs(self) -> list[Consumer]:
+        return [one for one in self.snapshot.consumers if one.uses_cuda() and one.kind in ("framework", "binary")]
+
+    @cached_property
+    def _libraries(self) -> dict[str, Library]:
+        return {library.path: library for library in self.snapshot.libraries}
+
+    def library(self, path: str) -> Library:
+        return self._libraries.get(path) or Library(path, "")
+
+    def descriptor(self, consumer: Consumer) -> Descriptor:
+        """A file that the user names is not a package, whatever it is called."""
+        if consumer.kind in ("framework", "extension"):
+            return self.matrices.descriptor(consumer.name)
+        return undescribed(consumer.name)
+
+    def gpus(self) -> list[Gpu]:
+        """Those that CUDA sees. A rule that calls this does not apply without GPUs."""
+        return [gpu for gpu in self.snapshot.gpus.need() if not gpu.hidden]
+
+    def device_evident(self) -> bool:
+        on_bus = any(device.kind == "nvidia" for device in self.host.pci.get() or ())
+        return on_bus or bool(self.snapshot.gpus.get())
+
+    def gpu_container(self) -> bool:
+        return self.in_container and self.host.variable("NVIDIA_VISIBLE_DEVICES") not in (None, "void")
+
+    def expects_gpu(self) -> bool:
+        """Whether running on the CPU would be a failure here."""
+        named = self.driver.assumed and self.driver.version.get() is not None
+        return self.policy.gate or named or self.device_evident() or self.gpu_container() or self.driver.works()
+
+    def can_do_without(self, consumer: Consumer) -> bool:
+        """Whether this is a package that works without its compiled parts."""
+        return consumer.kind == "extension" and consumer.package in self.matrices.optional_kernels
+
+    def weight(self, consumer: Consumer) -> Severity:
+        """The severity of a misfit. A toolkit or stray wheels that no program here uses do no harm."""
+        if consumer.kind == "toolkit" and not self.snapshot.building:
+            has_wheels = any(one.kind == "wheels" for one in self.snapshot.consumers)
+            return "note" if self.programs or has_wheels else "error"
+        if consumer.kind == "wheels" and self.programs:
+            return "note"
+        return "error"

@@ -1,0 +1,1 @@
+"""Rules on the driver and the GPUs."""

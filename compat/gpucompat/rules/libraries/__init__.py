@@ -1,0 +1,1 @@
+"""Rules on the files that a program will load."""

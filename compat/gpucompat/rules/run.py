@@ -1,0 +1,100 @@
+"""Runs every rule on a case."""
+
+from typing import NamedTuple
+
+from gpucompat.model.consumer import Consumer
+from gpucompat.model.errors import InputError, our_bug
+from gpucompat.model.facts import Known, NotApplicable, Undecidable
+from gpucompat.model.result import SEVERITIES, Severity, Undecided
+from gpucompat.rules.base import Fail, Outcome, Rule, Tag, lowered_if
+from gpucompat.rules.case import Case
+from gpucompat.rules.catalogue import RULES
+
+# A failure's rule and subject.
+FailureName = tuple[str, str]
+
+
+class Failure(NamedTuple):
+    rule: Rule
+    subject: str
+    fail: Fail
+    folded: tuple["Failure", ...] = ()
+
+    @property
+    def cause(self) -> str:
+        return self.fail.cause or self.rule.cause
+
+    @property
+    def name(self) -> FailureName:
+        return self.rule.id, self.subject
+
+    @property
+    def severity(self) -> Severity:
+        return self.fail.severity
+
+    @property
+    def mildness(self) -> int:
+        """Errors sort first by this."""
+        return SEVERITIES.index(self.fail.severity)
+
+    def with_severity(self, severity: Severity) -> "Failure":
+        return self._replace(fail=self.fail._replace(severity=severity))
+
+
+class Judgement(NamedTuple):
+    failures: list[Failure]  # unfolded
+    undecided: list[Undecided]
+    bugs: list[str]
+
+    def errors(self) -> set[FailureName]:
+        return {failure.name for failure in self.failures if failure.severity == "error"}
+
+    def failure(self, name: FailureName) -> Failure | None:
+        return next((failure for failure in self.failures if failure.name == name), None)
+
+
+def judge(case: Case) -> Judgement:
+    """A bug in one rule is recorded as ours, and the others still run."""
+    found = Judgement(failures=[], undecided=[], bugs=[])
+    for rule in RULES.values():
+        try:
+            for subject, item in rule.each(case):
+                _record(found, case, rule, (subject, item))
+        except InputError:
+            raise
+        except Exception as error:
+            found.bugs.append(f"the rule {rule.id}: {our_bug(error)}")
+    return found
+
+
+def _record(found: Judgement, case: Case, rule: Rule, named: tuple[str, object]) -> None:
+    subject, item = named
+    try:
+        verdict = rule.judge(item, case)
+    except NotApplicable:
+        return
+    except Undecidable as doubt:
+        asked = _is_asked(case, rule, subject)
+        # Partial knowledge leaves out most facts, and listing them all would bury the rest.
+        goes_without_saying = case.knowledge.is_partial and doubt.never_collected
+        if asked or not goes_without_saying:
+            found.undecided.append(Undecided(rule.id, subject, doubt.why, asked))
+        return
+    if isinstance(verdict, Fail):
+        on_weak_facts = any(isinstance(fact, Known) and fact.weak for fact in verdict.evidence.values())
+        harmless = isinstance(item, Consumer) and case.can_do_without(item)
+        verdict = verdict._replace(severity=lowered_if(on_weak_facts or harmless, verdict.severity))
+        found.failures.append(Failure(rule, subject, verdict))
+    case.earlier.append(Outcome(rule, subject, verdict))
+
+
+def _is_asked(case: Case, rule: Rule, subject: str) -> bool:
+    """Whether the user's question has no answer until this rule has one."""
+    if Tag.ASKED in rule.tags:
+        return True
+    consumer = case.snapshot.consumer(subject)
+    if consumer and case.weight(consumer) != "error":
+        return False
+    if Tag.ASKED_BY_DRIVER in rule.tags and case.policy.driver:
+        return True
+    return Tag.ASKED_BY_GPU in rule.tags and bool(case.policy.gpus)
