@@ -41,6 +41,7 @@ def test_companions_move_along_and_the_wheels_of_other_majors_go_first():
         "torchvision": "0.24.1",
         "cuda-toolkit": "13.0.2",
         "nvidia-nccl-cu13": "2.28.3",
+        "nvidia-nccl-cu14": "3.0.0",
         "nvidia-cudnn-cu12": "9.10.2.21",
         "nvidia-cufft-cu11": "10.9.0.58",
         "jax-cuda12-plugin": "0.10.2",
@@ -49,7 +50,7 @@ def test_companions_move_along_and_the_wheels_of_other_majors_go_first():
     fix = fix_of("driver-too-old", torch_13(*others, packages=packages))
     assert fix.text == "Install torch 2.9.1 for CUDA 12.8, with torchvision."
     assert fix.commands == (
-        f"{PIP} uninstall -y torch torchvision cuda-toolkit nvidia-cufft-cu11 nvidia-nccl-cu13",
+        f"{PIP} uninstall -y torch torchvision cuda-toolkit nvidia-cufft-cu11 nvidia-nccl-cu13 nvidia-nccl-cu14",
         f"{PIP} install torch==2.9.1 torchvision==0.24.1",
     )
 
@@ -177,6 +178,13 @@ def test_a_framework_that_can_not_run_either_must_move_too(other, fields):
 @pytest.mark.parametrize("host", [{"machine": known("aarch64")}, {"variant": known("jetson")}], ids=["Arm", "Jetson"])
 def test_no_build_is_offered_for_a_platform_that_the_tables_do_not_list(host):
     assert fix_of("gpu-arch", with_host(machine(user(targets="sm_90")), **host)).commands == ()
+
+
+def test_a_framework_without_code_for_the_gpu_does_not_hold_the_major():
+    snapshot = machine(user(targets="sm_90"), user("jax", targets="sm_90"))
+    assert (
+        result_of(snapshot).findings[0].fix.text == "Install torch 2.9.1 for CUDA 13.0. jax must move to that CUDA too."
+    )
 
 
 def mismatched(name="torchvision", **torch):

@@ -5,10 +5,12 @@ import pytest
 from gpucompat.model.consumer import Symptom, Trial
 from gpucompat.model.result import Fix
 from tests.support.snapshots import (
+    NOTHING,
     PIP,
     extension,
     finding_of,
     fix_of,
+    gap,
     known,
     library,
     load,
@@ -17,7 +19,9 @@ from tests.support.snapshots import (
     result_of,
     toolkit,
     user,
+    version,
     wheel,
+    with_driver,
     with_python,
 )
 
@@ -113,3 +117,76 @@ def test_failed_work_gets_the_fix_of_its_cause():
     snapshot = machine(user("torch", load("nvrtc")), trials=(Trial(subject="torch", step="import", outcome="failed"),))
     (fix,) = fixes(snapshot)
     assert fix.commands == (f"{PIP} install 'nvidia-cuda-nvrtc-cu12>=12,<13'",)
+
+
+# No remedy helps this program, so its failure stands before and after every fix.
+HOPELESS = user("hopeless", load("curand", on_path(STALE, "DT_RPATH")))
+
+
+def test_a_failure_without_a_fix_takes_no_others_fix():
+    snapshot = with_path(
+        HOPELESS,
+        user("a", targets="compute_75", ptx=version("9.0")),
+        user("b", targets="compute_75", ptx=version("9.0")),
+        driver="570.86.10",
+    )
+    hopeless, first, second = fixes(snapshot)
+    assert hopeless.commands == ()
+    assert first.commands == second.commands == ("sudo apt-get install nvidia-driver-580", "sudo reboot")
+    assert (first.shared, second.shared) == (False, True)
+
+
+def test_another_build_leaves_the_faults_of_other_programs():
+    snapshot = with_path(user(cuda="13.0"), user("a", load("curand", on_path(STALE), OWN)), driver="535.104.05")
+    assert [fix.commands[-1] for fix in fixes(snapshot)] == [
+        f"{PIP} install torch==2.9.1",
+        "export LD_LIBRARY_PATH=/older:/mpi",
+    ]
+
+
+def test_each_companion_gets_its_own_fix():
+    companions = (extension(name, requires={"torch": "==2.0"}) for name in ("torchvision", "torchaudio"))
+    assert [fix.commands[0] for fix in fixes(machine(user(), *companions))] == [
+        f"{PIP} uninstall -y torchvision",
+        f"{PIP} uninstall -y torchaudio",
+    ]
+
+
+def test_a_reinstalled_wheel_does_not_repair_another():
+    first, second = wheel("nvidia-nccl-cu12", "2.27.5", 12), wheel("nvidia-curand-cu12", "10.3.9", 12)
+    files = NCCL._replace(owner=first), OWN._replace(owner=second)
+    programs = (user(file.name, load(file.name, file, damage="it is empty")) for file in files)
+    assert [fix.text for fix in fixes(machine(*programs, libraries=files))] == [
+        "Reinstall nvidia-nccl-cu12.",
+        "Reinstall nvidia-curand-cu12.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "gpus", "ceiling", "text"),
+    [
+        pytest.param("cupy", ["7.0", "8.0"], "13.0", "Install cupy 14.2.0 for CUDA 12.", id="its CUDA drops one GPU"),
+        pytest.param("tensorflow", ["12.0"], "12.3", "Install tensorflow 2.17.0 for CUDA 12.3.", id="its PTX is new"),
+    ],
+)
+def test_a_build_that_would_draw_a_warning_on_its_fit_is_passed_over(name, gpus, ceiling, text):
+    snapshot = with_driver(machine(user(name, backend=known("cpu"), cuda=NOTHING), gpus=gpus), ceiling=version(ceiling))
+    assert fix_of("cpu-only-build", snapshot).text.startswith(text)
+
+
+def test_each_fix_leaves_the_faults_that_it_does_not_touch():
+    damaged = library("/env/libcublas.so", "cublas", "12.8.4", 12, "nvidia-cublas-cu12")
+    old = library("/env/libnvJitLink.so", "nvJitLink", "12.1.105", 12)
+    consumers = (
+        user("a", load("curand", on_path(STALE), OWN)),
+        user("b", load("cublas", damaged, damage="it is empty")),
+        user("torch", load("nvJitLink", old), load("nccl", on_path(NCCL)), gaps=(gap(old.path, needed_by=NCCL.path),)),
+        user("cupy", package="cupy-cuda12x", rivals=("cupy",)),
+    )
+    snapshot = with_path(*consumers, packages={"cupy-cuda12x": "14.2.0", "cupy": "14.2.0"})
+    assert [fix.commands[0] for fix in fixes(snapshot._replace(libraries=(*LIBRARIES, damaged, old)))] == [
+        "export LD_LIBRARY_PATH=/older:/mpi",
+        f"{PIP} install --force-reinstall --no-deps nvidia-cublas-cu12==12.8.4",
+        f"{PIP} install 'nvidia-nvjitlink-cu12>=12.9.86,<13'",
+        f"{PIP} uninstall -y cupy",
+    ]

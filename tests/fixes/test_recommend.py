@@ -218,3 +218,12 @@ def test_a_bound_that_no_installable_build_meets(text):
 
 def test_an_unknown_platform_is_taken_for_linux_on_x86():
     assert recommendation("torch", Snapshot()).commands == ("python -m pip install torch==2.16.0",)
+
+
+def test_two_builds_share_a_line_too():
+    (reason,) = recommendation("torch<2.15", machine(driver=OLD_DRIVER)).reasons
+    assert reason.endswith(". The same goes for 2.14.1 for CUDA 13.2.")
+
+
+def test_a_long_line_of_builds_is_cut_short():
+    assert recommendation("torch", machine(driver="470.256.02")).reasons[0].endswith("2.14.1 for CUDA 13.0 and 8 more.")

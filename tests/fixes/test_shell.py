@@ -12,7 +12,9 @@ AWKWARD = '/opt/my libs/it\'s $HOME `x` "q":/b\\c'
 
 def shell(kind, **python):
     snapshot = machine(os="windows" if kind == "powershell" else "linux")
-    return shell_of(with_python(with_host(snapshot, shell=kind), **python))
+    # On Windows the commands are PowerShell's, whatever shell was seen.
+    seen = "sh" if kind == "powershell" else kind
+    return shell_of(with_python(with_host(snapshot, shell=seen), **python))
 
 
 @pytest.mark.linux

@@ -164,7 +164,7 @@ def unread(name="torch", **fields):
         pytest.param(unread(release=UNREADABLE), "undecided", id="unknown release"),
         pytest.param(unread(cuda=UNREADABLE), "undecided", id="unknown CUDA"),
         pytest.param(unread(kind="binary"), "undecided", id="a program with a framework's name"),
-        pytest.param(unread(backend=UNREADABLE), "undecided", id="unknown backend"),
+        pytest.param(machine(user(targets="sm_90", backend=UNREADABLE)), "undecided", id="unknown backend"),
         pytest.param(unread(backend=known("cpu")), "silent", id="a CPU build"),
         pytest.param(unread(code=NOTHING), "silent", id="it has no GPU code"),
         pytest.param(unread("jax"), "error", id="JAX with a row"),

@@ -135,7 +135,9 @@ def test_a_paste_can_not_show_that_an_extension_loads():
 
 def jax_with(jaxlib, plugin, pjrt=None, **fields):
     releases = {"jaxlib": jaxlib, "jax-cuda12-plugin": plugin, "jax-cuda12-pjrt": pjrt}
-    return machine(user("jax", **fields), packages={name: release for name, release in releases.items() if release})
+    return machine(
+        user("jax", **fields), user(), packages={name: release for name, release in releases.items() if release}
+    )
 
 
 @pytest.mark.parametrize(

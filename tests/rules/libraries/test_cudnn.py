@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpucompat.model.consumer import Copy
 from gpucompat.model.result import Fix
 from gpucompat.model.version import Version
 from tests.support.snapshots import (
@@ -29,6 +30,9 @@ from tests.support.snapshots import (
 
 def part(name, number, folder="/env", **fields):
     return library(f"{folder}/lib{name}.so", name, number, 12, **fields)
+
+
+ZLIB = load("", Copy(path="/usr/lib/libz.so"), soname="libz.so")
 
 
 def with_cudnn(name, built, loaded, variables=None, gpus=("A100",), **fields):
@@ -129,7 +133,7 @@ def test_which_parts_of_cudnn_differ(other, use, expected):
 def split(front, winner, beside=None, use="required"):
     """A part on the path hides the one that was installed beside the front library."""
     beside = beside or part(winner.name, front.version, size=100)
-    program = user("app", load(front.name, front), load(winner.name, on_path(winner), beside, use=use))
+    program = user("app", ZLIB, load(front.name, front), load(winner.name, on_path(winner), beside, use=use))
     return machine(program, libraries=(front, winner, beside), variables={"LD_LIBRARY_PATH": "/old"})
 
 
@@ -184,7 +188,7 @@ def test_no_split(snapshot):
 
 def hiding(winner, hidden, built="9.8.0"):
     copies = part("cudnn", winner, "/old"), part("cudnn", hidden)
-    program = user("torch", load("cudnn", on_path(copies[0]), copies[1]), cudnn=version(built))
+    program = user("torch", ZLIB, load("cudnn", on_path(copies[0]), copies[1]), cudnn=version(built))
     return machine(program, libraries=copies, variables={"LD_LIBRARY_PATH": "/old"})
 
 

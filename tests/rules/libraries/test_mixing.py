@@ -206,6 +206,13 @@ def test_a_stale_file_outside_an_unused_toolkit_is_a_note(copy):
     assert found.message.startswith("Programs built with CUDA 1.0 load /old/libcurand.so")
 
 
+@pytest.mark.parametrize(("rule", "displaced"), [("wheel-overwritten", (OURS,)), ("cuda-mixed", ())])
+def test_six_wrong_files_are_evidence_enough(rule, displaced):
+    files = tuple(OVERWRITTEN._replace(path=f"/lib{number}.so", displaced=displaced) for number in range(7))
+    found = finding_of(rule, machine(user("torch", *(load("nccl", file) for file in files)), libraries=files))
+    assert [line for line in found.evidence if line.startswith("/")] == [f"{one.path}: 13 (test)" for one in files[:6]]
+
+
 def listed(*names):
     return machine(packages=dict.fromkeys(names, "1.0"))
 
@@ -237,3 +244,9 @@ def test_twins_in_a_list_are_left_to_doctor():
 
 def test_a_paste_without_a_package_list_has_no_twins():
     assert status("twin-wheels-listed", pasted(machine(python=UNREADABLE))) == "silent"
+
+
+def test_up_to_six_twins_are_named():
+    names = [f"nvidia-{name}-cu{major}" for name in ("nccl", "cudnn", "curand") for major in (11, 12)]
+    assert finding_of("twin-wheels-listed", pasted(listed(*names))).message.endswith("and nvidia-curand-cu12.")
+    assert finding_of("twin-wheels-listed", pasted(listed(*names, "nvidia-nccl-cu13"))).message.endswith("and 2 more.")

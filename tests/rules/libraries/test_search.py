@@ -82,6 +82,13 @@ def test_two_programs_that_load_one_wrong_copy_are_one_finding():
     assert headlines(both) == [("library-shadowed", "error")]
 
 
+def test_the_evidence_names_the_winner_and_the_first_hidden_copy_of_six_loads():
+    copies = on_path(OLD), OWN, Copy(path="/usr/lib/libnvJitLink.so")
+    loads = tuple(load("nvJitLink", *copies, soname=f"lib{number}.so") for number in range(7))
+    evidence = finding_of("library-shadowed", shadowed(loads=known(loads))).evidence
+    assert evidence == tuple(f"lib{number}.so: {OLD.path} hides {OWN.path}" for number in range(6))
+
+
 def too_old(**fields):
     return machine(user("torch", load("nvJitLink", OLD), **{"gaps": (gap(OLD.path),)} | fields), libraries=(OLD,))
 
@@ -156,6 +163,11 @@ def test_library_damaged(consumers, expected):
     assert status("library-damaged", machine(*consumers, libraries=(OLD,))) == expected
 
 
+def test_six_damaged_files_are_evidence_enough():
+    loads = [load("", Copy(path=f"/lib{number}.so"), damage="it is empty") for number in range(7)]
+    assert len(finding_of("library-damaged", machine(user("app", *loads))).evidence) == 6
+
+
 def test_a_toolkit_matters_where_things_are_built():
     snapshot = machine(user(), damaged("CUDA", kind="toolkit"), libraries=(OLD,))
     assert status("library-damaged", snapshot, build=True) == "error"
@@ -220,6 +232,10 @@ def test_a_silent_fall_back_to_the_cpu_is_an_error_only_where_a_gpu_is_expected(
     assert found.severity == "error"
     assert found.message.endswith("is not found. It will run on the CPU.")
     assert status("library-missing", without_driver(missing(name))) == "warning"
+
+
+def test_a_library_is_missing_on_a_machine_without_python():
+    assert status("library-missing", missing("app")._replace(python=NOTHING)) == "error"
 
 
 def test_torch_fails_on_a_missing_library_even_without_a_gpu():
