@@ -187,6 +187,11 @@ def test_a_framework_without_code_for_the_gpu_does_not_hold_the_major():
     )
 
 
+def test_a_framework_that_runs_on_one_of_the_gpus_holds_the_major():
+    snapshot = machine(user(targets="sm_70"), user("jax", targets="sm_90"), gpus=["8.0", "9.0"])
+    assert result_of(snapshot).findings[0].fix.text == "Install torch 2.9.1 for CUDA 12.6."
+
+
 def mismatched(name="torchvision", **torch):
     return machine(user(**torch), extension(name, requires={"torch": "==2.0.1"}))
 

@@ -190,3 +190,8 @@ def test_each_fix_leaves_the_faults_that_it_does_not_touch():
         f"{PIP} install 'nvidia-nvjitlink-cu12>=12.9.86,<13'",
         f"{PIP} uninstall -y cupy",
     ]
+
+
+def test_a_warning_that_is_not_about_the_fit_does_not_rule_a_build_out():
+    snapshot = machine(user(backend=known("cpu"), cuda=NOTHING), toolkits=known((toolkit("12.4.131"),)))
+    assert fix_of("cpu-only-build", snapshot, build=True).text == "Install torch 2.9.1 for CUDA 12.8."

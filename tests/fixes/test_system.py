@@ -51,6 +51,7 @@ def test_a_newer_driver_is_installed(host, commands):
         pytest.param(outdated("12.4", gpus=["5.0"]), 535, id="the branch's oldest GPU"),
         pytest.param(outdated("12.4", gpus=["RTX 5090"]), 580, id="a GPU from after the branch"),
         pytest.param(outdated("13.0", gpus=["RTX 5090"]), 580, id="the floor's own branch"),
+        pytest.param(outdated("12.4", gpus=["11.0"]), 580, id="a GPU of the branch's own CUDA"),
         pytest.param(outdated("12.4", gpus=[]), 535, id="no GPU"),
     ],
 )
