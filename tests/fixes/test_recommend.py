@@ -116,9 +116,9 @@ def test_what_is_uninstalled_first(consumers, going):
     assert install == f"{PIP} install torch==2.9.1 torchvision==0.24.1"
 
 
-def test_the_wheels_for_12_go_before_a_build_for_13():
-    commands = recommendation("torch", machine(user(), packages=PACKAGES)).commands
-    assert commands[0] == f"{PIP} uninstall -y torch torchvision nvidia-nccl-cu11 nvidia-nccl-cu12"
+def test_the_wheels_of_every_other_major_go_before_a_build_for_13():
+    commands = recommendation("torch", machine(user(), packages=PACKAGES | {"nvidia-nccl-cu14": "3.0"})).commands
+    assert commands[0] == f"{PIP} uninstall -y torch torchvision nvidia-nccl-cu11 nvidia-nccl-cu12 nvidia-nccl-cu14"
 
 
 def test_builds_that_are_passed_over_for_one_reason_share_a_line():

@@ -236,7 +236,7 @@ def test_twin_wheels_listed(names, expected):
 def test_twins_in_a_list_are_left_to_doctor():
     snapshot = listed("nvidia-nccl-cu12", "nvidia-nccl-cu13", "numpy")
     found = finding_of("twin-wheels-listed", pasted(snapshot))
-    assert found.cause == "cuda-mixed"
+    assert (found.cause, found.subject) == ("cuda-mixed", "packages")
     assert found.message.endswith("some write the same files: nvidia-nccl-cu12 and nvidia-nccl-cu13.")
     assert found.fix.commands == ("gpucompat doctor",)
     assert status("twin-wheels-listed", snapshot) == "silent"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpucompat.model.consumer import Library
+from gpucompat.model.consumer import Copy, Library
 from gpucompat.model.result import Fix
 from tests.support.snapshots import finding_of, gap, headlines, known, load, machine, on_path, result_of, status, user
 
@@ -46,7 +46,10 @@ def test_any_file_can_need_a_newer_runtime(kind):
 def old_runtime(cured_by):
     need = load("", on_path(OLD), NEW, soname="libstdc++.so.6")
     lack = gap(OLD.path, "GLIBCXX_3.4.30", kind="version", cured_by=cured_by)
-    return machine(user("app", need, gaps=(lack,)), variables={"LD_LIBRARY_PATH": "/env/lib"})
+    return machine(
+        user("app", load("", Copy(path="/usr/lib/libz.so")), need, gaps=(lack,)),
+        variables={"LD_LIBRARY_PATH": "/env/lib"},
+    )
 
 
 def test_an_old_runtime_hides_a_new_one():
