@@ -116,9 +116,9 @@ def test_what_is_uninstalled_first(consumers, going):
     assert install == f"{PIP} install torch==2.9.1 torchvision==0.24.1"
 
 
-def test_the_wheels_for_12_go_before_a_build_for_13():
-    commands = recommendation("torch", machine(user(), packages=PACKAGES)).commands
-    assert commands[0] == f"{PIP} uninstall -y torch torchvision nvidia-nccl-cu11 nvidia-nccl-cu12"
+def test_the_wheels_of_every_other_major_go_before_a_build_for_13():
+    commands = recommendation("torch", machine(user(), packages=PACKAGES | {"nvidia-nccl-cu14": "3.0"})).commands
+    assert commands[0] == f"{PIP} uninstall -y torch torchvision nvidia-nccl-cu11 nvidia-nccl-cu12 nvidia-nccl-cu14"
 
 
 def test_builds_that_are_passed_over_for_one_reason_share_a_line():
@@ -224,3 +224,12 @@ def test_an_unknown_platform_is_taken_for_linux_on_x86():
 def test_the_driver_that_is_named_can_drive_the_gpu(driver, gpu, advice):
     found = recommendation("torch", machine(), driver=driver, gpus=(gpu,))
     assert found.version is None and found.reasons[-1].startswith(f"With driver {advice}, ")
+
+
+def test_two_builds_share_a_line_too():
+    (reason,) = recommendation("torch<2.15", machine(driver=OLD_DRIVER)).reasons
+    assert reason.endswith(". The same goes for 2.14.1 for CUDA 13.2.")
+
+
+def test_a_long_line_of_builds_is_cut_short():
+    assert recommendation("torch", machine(driver="470.256.02")).reasons[0].endswith("2.14.1 for CUDA 13.0 and 8 more.")
