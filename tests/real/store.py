@@ -109,10 +109,14 @@ def wheels(*requirements, platform=None):
     return cached(f"wheels/{name}", requirements, build)
 
 
+def micromamba(verb, prefix, *arguments):
+    environ = {**os.environ, "MAMBA_ROOT_PREFIX": str(CACHE / "mamba"), "CONDA_OVERRIDE_CUDA": "13.2"}
+    run("micromamba", verb, "-qy", "-p", prefix, *arguments, env=environ)
+
+
 def conda(name, *specs, flags=()):
     def build(folder):
-        environ = {**os.environ, "MAMBA_ROOT_PREFIX": str(CACHE / "mamba"), "CONDA_OVERRIDE_CUDA": "13.2"}
-        run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *flags, *specs, env=environ)
+        micromamba("create", folder, "-c", "conda-forge", *flags, *specs)
 
     return cached(f"conda/{name}", (specs, flags), build)
 
@@ -123,20 +127,26 @@ def debian_mirror():
     ]
 
 
+def apt_options(state, release="bookworm"):
+    """Fetches a Debian release's lists into `state`, and returns the options that make apt use only those."""
+    (state / "lists/partial").mkdir(parents=True)
+    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    (state / "sources.list").write_text(f"deb [signed-by={keys}] {debian_mirror()} {release} main non-free\n")
+    options = [
+        f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=/nonexistent",
+        f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}",
+    ]  # fmt: skip
+    # By default apt only warns of a list that it could not fetch, and every package would then seem not to exist.
+    run("apt-get", *options, "update", "--error-on=any")
+    return options
+
+
 def debian(*packages):
     """Debian packages, non-free ones too, unpacked and never installed."""
 
     def build(folder):
         state = folder / "apt"
-        (state / "lists/partial").mkdir(parents=True)
-        mirror = debian_mirror()
-        keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-        (state / "sources.list").write_text(f"deb [signed-by={keys}] {mirror} bookworm main non-free\n")
-        options = [
-            f"-oDir::Etc::SourceList={state}/sources.list", "-oDir::Etc::SourceParts=/nonexistent",
-            f"-oDir::State::Lists={state}/lists", f"-oDir::Cache={state}",
-        ]  # fmt: skip
-        run("apt-get", *options, "update")
+        options = apt_options(state)
         run("apt-get", *options, "download", *packages, cwd=state)
         for package in state.glob("*.deb"):
             run("dpkg-deb", "-x", package, folder)
