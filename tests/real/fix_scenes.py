@@ -39,7 +39,8 @@ def on_driver_535(prefix, framework):
     return Scene(
         "driver-too-old",
         ["--python", prefix, "--driver", "535", "--gpu", "A100"],
-        {"LD_LIBRARY_PATH": store.driver(535)},
+        # The program drops root, and CuPy stops if it can neither find nor make its cache folder.
+        {"LD_LIBRARY_PATH": store.driver(535), "CUPY_CACHE_DIR": prefix},
         [prefix / "bin/python", USE_DRIVER, framework],
     )
 

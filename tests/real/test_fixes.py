@@ -95,6 +95,7 @@ def test_a_companion_moves_and_its_framework_stays(make, actions, folder):
 )
 def test_a_build_for_an_older_driver_replaces_the_one_for_cuda_13(make, actions, folder):
     scene = make(folder)
+    assert "CUDA error 35" in scene.run_program().stderr
     for_cuda_13 = {name for name in installed(folder) if re.search(r"cuda13|-cu13$|^nvidia-cublas$", name)}
     assert mend(scene, folder) == actions
     assert for_cuda_13 and not for_cuda_13 & installed(folder).keys()
