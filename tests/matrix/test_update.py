@@ -110,9 +110,9 @@ def oversized():
         ("stall", bundle, "no answer in 0.5 s"),
         ("cut", bundle, "cut off"),
         (200, lambda: spoil(bundle(), sha256="0" * 64), "checksum"),
-        (200, lambda: spoil(bundle(), format=2), "upgrade gpucompat"),
+        (200, lambda: spoil(bundle(), format=99), "upgrade gpucompat"),
         (200, lambda: bundle(change=lambda files: files["driver"]["floor"][3].update(minimum="1")), "not valid"),
-        (200, lambda: bundle(change=lambda files: files.pop("torch")), "lacks some"),
+        (200, lambda: bundle(change=lambda files: files.pop("cudnn")), "lacks some"),
         (200, oversized, "limit of 16 MB"),
     ],
 )

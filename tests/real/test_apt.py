@@ -77,7 +77,6 @@ def test_the_compiler_can_be_installed_and_nvcc_takes_it(cuda, apt, folder):
     assert mended.returncode == 0, mended.stderr
 
 
-@known_fault("libnvidia-compute-* is Ubuntu's name, and apt does nothing if one pattern matches no package")
 def test_the_linux_driver_can_be_purged_from_wsl(apt, folder):
     """WSL can't run here, so this is a root folder with Debian's real libcuda1 in it."""
     libcuda = store.driver(535) / "libcuda.so.1"

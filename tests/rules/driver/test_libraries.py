@@ -89,7 +89,14 @@ def test_linux_driver_in_wsl_explains_the_hidden_gpu_by_itself():
 PURGE = ("sudo apt-get purge 'libnvidia-compute-*' 'nvidia-driver*' 'libcuda1*'", "sudo ldconfig")
 
 
-@pytest.mark.parametrize(("family", "commands"), [("ubuntu", PURGE), ("debian", PURGE), ("fedora", ())])
+@pytest.mark.parametrize(
+    ("family", "commands"),
+    [
+        ("ubuntu", PURGE),
+        ("debian", ("sudo apt-get purge 'nvidia-driver*' 'libcuda1*'", "sudo ldconfig")),
+        ("fedora", ()),
+    ],
+)
 def test_linux_driver_in_wsl_is_purged_where_there_is_apt(family, commands):
     found = finding("wsl-linux-driver", wsl(family=family))
     assert found.evidence == ("found through: ld.so.cache",)

@@ -164,7 +164,9 @@ class ReloadUvm(NamedTuple):
 
 class PurgeLinuxDriver(NamedTuple):
     def commands(self, shell: Shell) -> list[str]:
-        purge = "apt-get purge 'libnvidia-compute-*' 'nvidia-driver*' 'libcuda1*'"
+        # apt does nothing at all if one pattern matches no package, and only Ubuntu has the first of these.
+        libraries = "'libnvidia-compute-*' " if shell.family == "ubuntu" else ""
+        purge = f"apt-get purge {libraries}'nvidia-driver*' 'libcuda1*'"
         return [shell.privileged(purge), shell.privileged("ldconfig")]
 
     def effect(self, state: State) -> State:
