@@ -67,6 +67,7 @@ def evaluate(
     build: bool = False,
     require: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
+    packages: str | Iterable[str] = (),
     matrices: Path | Iterable[Path] = (),
 ) -> Result:
     """Judge a snapshot, by default one of this machine. `driver` and `gpus` stand in for the ones that it has."""
@@ -76,6 +77,7 @@ def evaluate(
         require=_texts(require),
         ignore=_texts(ignore),
         build=build,
+        packages=_texts(packages),
     )
     if snapshot is None:
         snapshot = collect(matrices=matrices)

@@ -100,8 +100,8 @@ def test_extension_mismatch(fields, expected):
             id="a symbol",
         ),
         pytest.param(
-            {"needs": [load("", soname="libgone.so")]},
-            "was built for another torch, and torch 2.9.1+cu128 is installed: it needs libgone.so",
+            {"needs": [load("", soname="libtorch_cuda_cu.so")]},
+            "was built for another torch, and torch 2.9.1+cu128 is installed: it needs libtorch_cuda_cu.so",
             (),
             id="a library",
         ),

@@ -60,6 +60,7 @@ _JUDGING = {
     **_TARGET,
     "build": Option(("--build",), "switch", "Extensions are compiled here, so nvcc must go with the framework."),
     "require": Option(("--require",), "list", 'Demand a version, such as "cuda>=12.4,<13". Repeatable.', "SPEC"),
+    "packages": Option(("--package",), "list", "This package must be able to use the GPU. Repeatable.", "NAME"),
     "ignore": Option(("--ignore",), "list", "Ignore this rule or cause. Repeatable.", "ID"),
     **_SETTINGS,
 }
@@ -158,7 +159,7 @@ COMMANDS = {
         "Print the tables, or the rows of one.",
         "gpucompat matrix show torch",
         {
-            "table": Option((), "text", "A table or a framework.", "TABLE"),
+            "table": Option((), "text", "A table or a package.", "TABLE"),
             **_SETTINGS,
             **_formats(("text", "json")),
             "verbose": Option(("-v", "--verbose"), "switch", "Add each row's source and date."),

@@ -54,7 +54,7 @@ def _ever_smaller(result: Result, matrices: Matrices) -> Iterator[Snapshot]:
     yield snapshot
     snapshot = _without_long_texts(snapshot)
     yield snapshot
-    subjects = [finding.subject for finding in result.findings]
+    subjects = list(dict.fromkeys([*(finding.subject for finding in result.findings), *result.foremost]))
     for most in (len(subjects), 3, 1):
         yield _with_only(snapshot, subjects[:most])
 

@@ -48,6 +48,7 @@ class Request:
             gpus=tuple(values.get("gpu", written.gpus if gate else ())),
             require=(*written.require, *values.get("require", ())),
             ignore=(*written.ignore, *ignored),
+            packages=(*written.packages, *values.get("packages", ())),
             fail_on=values.get("fail_on", written.fail_on),
             timeout=_timeout(values, written),
             build=values.get("build", written.build),

@@ -1,5 +1,6 @@
 """A snapshot and a policy in, a result out."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,6 +29,9 @@ def check_policy(policy: Policy, matrices: Matrices) -> None:
     for name in policy.ignore:
         if name not in names:
             raise InputError(f"--ignore {name}: there is no such rule{did_you_mean(name, names)}")
+    for name in policy.packages:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", name):
+            raise InputError(f"--package {name[:80]!r} is not the name of a package; for a version, use --require")
     if policy.driver is not None:
         targets.driver_version(policy.driver)
     targets.gpus_named(policy.gpus, matrices)
@@ -150,5 +154,6 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
         applies=not moot,
         bugs=tuple(bugs),
         target=target,
+        foremost=guarded("the packages", lambda: summary.foremost(case), ()),
         snapshot=case.snapshot,
     )

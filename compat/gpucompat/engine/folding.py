@@ -38,6 +38,9 @@ def _follows_from(case: Case, child: Failure, parent: Failure) -> bool:
     if Tag.CONSEQUENCE in child.rule.tags:
         # The trials of CUDA itself use the libraries that a program loads, so any program's fault can break them.
         return related or child.subject == CUDA_ITSELF
+    if Tag.EXPLAINS_ITS_SUBJECT in parent.rule.tags and child.rule is not parent.rule:
+        links_it = consumer is not None and parent.subject in consumer.links
+        return parent.subject == child.subject or of_its_framework or links_it
     if child.rule is parent.rule:
         same_fault = child.fail.key != "" and child.fail.key == parent.fail.key
         harmless_echo = child.severity == "note" and parent.severity != "note"
@@ -45,12 +48,14 @@ def _follows_from(case: Case, child: Failure, parent: Failure) -> bool:
             return True
     if related and parent.rule.id in child.rule.caused_by:
         return True
-    return of_its_framework and parent.cause == child.cause
+    # What keeps a framework or a linked package from running keeps this one from running too.
+    of_a_link = consumer is not None and parent.subject in consumer.links
+    return (of_its_framework or of_a_link) and parent.cause == child.cause
 
 
 def fold(case: Case, failures: list[Failure]) -> list[Failure]:
-    """One fault, one headline. Errors come first, and failures of one severity keep their order."""
-    failures = sorted(failures, key=lambda failure: failure.mildness)
+    """One fault, one headline. Errors come first, and the rest of the order is kept."""
+    failures = sorted(failures, key=lambda failure: (failure.mildness, not failure.fail.leads))
     parents: dict[int, int] = {}
 
     def headline_of(index: int) -> int:

@@ -76,7 +76,7 @@ def _newer_than_the_tables(case: Case) -> list[str]:
     newest = case.matrices.releases[-1].cuda
     newer = []
     for one in case.snapshot.consumers:
-        if one.kind != "extension" and (not one.modelled or one.cuda.otherwise(newest).cut() > newest):
+        if one.kind not in ("extension", "package") and (not one.modelled or one.cuda.otherwise(newest).cut() > newest):
             newer.append(one.label())
     driver = case.driver.version.get()
     if driver and driver.major > case.matrices.branches[-1].branch + WINDOWS_BRANCH_SPAN:
@@ -100,7 +100,7 @@ def remarks(case: Case, failures: list[Failure]) -> Remarks:
 def _must_run(case: Case, consumer: Consumer) -> bool:
     if not (consumer.uses_cuda() and consumer.cuda.get()) or case.weight(consumer) != "error":
         return False
-    return not (case.can_do_without(consumer) or only_special_kernels(consumer))
+    return not (case.can_do_without(consumer) or case.gpu_is_optional(consumer) or only_special_kernels(consumer))
 
 
 def _oldest_driver(case: Case, users: list[Consumer]) -> str | None:
@@ -141,8 +141,10 @@ def _has_libraries_on_its_path(case: Case) -> bool:
 
 
 def nothing_to_check(case: Case) -> bool:
-    users = [one for one in case.snapshot.consumers if one.kind != "toolkit" and one.backend.get() in ("cuda", None)]
-    if users or case.policy.require:
+    users = [one for one in case.snapshot.consumers if one.kind != "toolkit" and one.can_be_judged()]
+    # A package that is mostly used on the CPU is no reason to call an environment checked.
+    users = [one for one in users if not case.gpu_is_optional(one)]
+    if users or case.policy.require or case.policy.packages:
         return False
     toolkit = case.snapshot.toolkit()
     if not case.knowledge.is_of_a_machine:
@@ -150,3 +152,14 @@ def nothing_to_check(case: Case) -> bool:
     # On a machine, a toolkit that merely lies in a usual folder is nothing that this environment uses.
     is_selected = toolkit is not None and any(how not in ("default", "folder") for how in toolkit.found_by)
     return not is_selected and not _has_libraries_on_its_path(case)
+
+
+def foremost(case: Case) -> tuple[str, ...]:
+    """Those that the user names, and those with a CUDA of their own that the user runs."""
+    found = []
+    for one in case.snapshot.consumers:
+        is_a_product = one.kind == "extension" and case.descriptor(one).role == "package"
+        level = case.demand(one).level
+        if level == "named" or one in case.programs or (is_a_product and level == "asked"):
+            found.append(one.name)
+    return tuple(found)

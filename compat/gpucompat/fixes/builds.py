@@ -71,6 +71,16 @@ def as_consumer(case: Case, build: Build) -> Consumer:
     )
 
 
+def pinned_build(case: Case, extension: Consumer) -> Build | None:
+    """What the package index gives for the one release of its framework that an extension asks for."""
+    specifier = extension.requires.get(extension.framework, "")
+    if not specifier.startswith("==") or "," in specifier:
+        return None
+    row = case.matrices.build(extension.framework, specifier.removeprefix("=="), None).get()
+    release = Version.find(specifier)
+    return row._replace(release=release, install=f"{row.package}=={release}") if row and release else None
+
+
 def cudnn_cap(case: Case, cuda: Version) -> Version | None:
     """The first cuDNN for this CUDA that drops one of the GPUs."""
     oldest_gpu = min(case.snapshot.capabilities(), default=None)

@@ -39,12 +39,12 @@ def update_conda_runtime(remedy: remedies.UpdateCondaRuntime, case: Case) -> Ite
 def _cudnn_in_soname(consumer: Consumer) -> Version | None:
     """The 9 of libcudnn.so.9 or cudnn64_9.dll."""
     for load in consumer.all_loads():
-        if load.name == "cudnn":
-            return Version.find(load.soname.partition("cudnn")[2].removeprefix("64"))
+        if load.name.startswith("cudnn"):
+            return Version.find(load.soname.rpartition("64_" if "64_" in load.soname else ".so")[2])
     return None
 
 
-def _specifier(case: Case, consumer: Consumer, family: str) -> str | None:
+def specifier_for(case: Case, consumer: Consumer, family: str) -> str | None:
     """The versions of a library that fit this consumer: "" for any, and None if none does."""
     cuda = consumer.cuda.need()
     if family == "cudnn":
@@ -62,7 +62,7 @@ def _specifier(case: Case, consumer: Consumer, family: str) -> str | None:
     return f">={newest if lacks_symbols else newest.major},<{newest.major + 1}"
 
 
-def _has_twin(case: Case, family: str, major: int) -> bool:
+def has_twin(case: Case, family: str, major: int) -> bool:
     """Whether a wheel for another CUDA is installed whose files this library's wheel would overwrite."""
     wheel = case.matrices.wheel_for(family, major) or ""
     stem = wheel.removesuffix(str(major))
@@ -73,7 +73,7 @@ def _by_pip(case: Case, consumer: Consumer, specifiers: dict[str, str]) -> Insta
     cuda, release = consumer.cuda.need(), consumer.release.otherwise("")
     row = case.matrices.build(consumer.name, release, cuda.cut()).get()
     finds_wheels = case.descriptor(consumer).depends_on_wheels or (row and row.with_extra)
-    if not finds_wheels or any(_has_twin(case, family, cuda.major) for family in specifiers):
+    if not finds_wheels or any(has_twin(case, family, cuda.major) for family in specifiers):
         return None
     missing = {load.name for load in consumer.all_loads() if not load.copies}
     if row and row.with_extra and missing & specifiers.keys() & {"cudart", "nvrtc"}:
@@ -97,7 +97,7 @@ def install_libraries(remedy: remedies.InstallLibraries, case: Case) -> Iterator
         return
     specifiers = {}
     for family in remedy.libraries:
-        specifier = _specifier(case, consumer, family)
+        specifier = specifier_for(case, consumer, family)
         if specifier is None:
             return
         specifiers[family] = specifier
@@ -176,3 +176,8 @@ def match_framework(remedy: remedies.MatchFramework, case: Case) -> Iterator[Cha
     install = Install((f"{host.name}=={public}", extension.name + specifier), builds.index_of(case, build))
     text = f"Install the {extension.name} that goes with {host.label()}."
     yield Change(text, [Uninstall((extension.name,)), install])
+
+
+def older_numpy(remedy: remedies.OlderNumpy, case: Case) -> Iterator[Change]:
+    text = "Install NumPy 1, or move the packages that are built for it to newer releases."
+    yield Change(text, [Install(("numpy<2",))])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gpucompat.fixes import installs, machine, settings
+from gpucompat.fixes import installs, machine, packages, settings, tools
 from gpucompat.fixes.steps.base import Change
 from gpucompat.model import remedies
 from gpucompat.model.result import Fix
@@ -18,6 +18,7 @@ _WAYS: dict[type, Callable[[Any, Case], Iterable[Change]]] = {
     remedies.DropEntry: settings.drop_entry,
     remedies.AddEntry: settings.add_entry,
     remedies.Unset: settings.unset,
+    remedies.SkipUserSite: settings.skip_user_site,
     remedies.UseCompiler: settings.use_compiler,
     remedies.InstallCompiler: settings.install_compiler,
     remedies.UseToolkit: settings.use_toolkit,
@@ -29,6 +30,11 @@ _WAYS: dict[type, Callable[[Any, Case], Iterable[Change]]] = {
     remedies.OtherBuild: installs.other_builds,
     remedies.MatchFramework: installs.match_framework,
     remedies.UpdateCondaRuntime: installs.update_conda_runtime,
+    remedies.OlderNumpy: installs.older_numpy,
+    remedies.SupplyLibraries: packages.supply_libraries,
+    remedies.NewerRelease: packages.newer_release,
+    remedies.HonourPin: packages.honour_pin,
+    remedies.SupplyTool: tools.supply_tool,
 }
 
 
@@ -57,7 +63,7 @@ def _misfits(judgement: Judgement) -> set[FailureName]:
 
 
 def _packages(case: Case) -> set[str]:
-    return {one.name for one in case.snapshot.consumers if one.kind in ("framework", "extension")}
+    return {one.name for one in case.snapshot.consumers if one.is_python}
 
 
 def mends(change: Change, failure: Failure, before: Standing) -> Standing | None:

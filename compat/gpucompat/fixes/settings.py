@@ -13,7 +13,7 @@ from gpucompat.model.words import listing
 from gpucompat.rules.case import Case
 
 
-def _setting(case: Case, text: str, step: SetVariable, before: Sequence[Step] = ()) -> Change:
+def setting(case: Case, text: str, step: SetVariable, before: Sequence[Step] = ()) -> Change:
     steps = [*before, step]
     if case.knowledge.is_of_a_file_system:
         return Change(f"{text} Make the change in the image's ENV.", steps)
@@ -27,7 +27,7 @@ def drop_entry(remedy: remedies.DropEntry, case: Case) -> Iterator[Change]:
     present = entries_of(case, variable, case.host.variable(variable))
     kept = [entry for entry in present if entry not in remedy.entries]
     text = f"Take {listing(entry or 'the empty entry' for entry in remedy.entries)} off {variable}."
-    yield _setting(case, text, SetVariable(variable, Shell(case.snapshot).separator.join(kept) or None))
+    yield setting(case, text, SetVariable(variable, Shell(case.snapshot).separator.join(kept) or None))
 
 
 def add_entry(remedy: remedies.AddEntry, case: Case) -> Iterator[Change]:
@@ -39,11 +39,11 @@ def add_entry(remedy: remedies.AddEntry, case: Case) -> Iterator[Change]:
         entries, text = [*folders, *others], f"Put {listing(folders)} first on {variable}."
     else:
         entries, text = [*others, *folders], f"Put {listing(folders)} on {variable}."
-    yield _setting(case, text, SetVariable(variable, shell.separator.join(entries)))
+    yield setting(case, text, SetVariable(variable, shell.separator.join(entries)))
 
 
 def unset(remedy: remedies.Unset, case: Case) -> Iterator[Change]:
-    yield _setting(case, f"Unset {remedy.variable}.", SetVariable(remedy.variable, None))
+    yield setting(case, f"Unset {remedy.variable}.", SetVariable(remedy.variable, None))
 
 
 def _selecting(case: Case, variable: str, path: str) -> SetVariable:
@@ -60,7 +60,7 @@ def use_compiler(remedy: remedies.UseCompiler, case: Case) -> Iterator[Change]:
         return
     chosen = next(one for one in case.snapshot.compilers.need() if one.path == remedy.path)
     text = f"Use {chosen.family.get()} {chosen.version.get()}, which is already installed."
-    yield _setting(case, text, _selecting(case, remedy.variable, chosen.path))
+    yield setting(case, text, _selecting(case, remedy.variable, chosen.path))
 
 
 def install_compiler(remedy: remedies.InstallCompiler, case: Case) -> Iterator[Change]:
@@ -68,14 +68,18 @@ def install_compiler(remedy: remedies.InstallCompiler, case: Case) -> Iterator[C
     if host.conda and host.home:
         by_conda = InstallCondaGcc(major, host.conda, prefix=f"{host.home}/.local/opt/gcc-{major}")
         text = f"Install gcc {major} from conda-forge, which needs no root, and select it."
-        yield _setting(case, text, _selecting(case, remedy.variable, by_conda.path), before=[by_conda])
+        yield setting(case, text, _selecting(case, remedy.variable, by_conda.path), before=[by_conda])
         return
     by_system = InstallSystemGcc(major, host.family.get())
     if by_system.has_command:
         text = f"Install gcc {major}, or an earlier one if your distribution lacks it, and select it."
-        yield _setting(case, text, _selecting(case, remedy.variable, by_system.path), before=[by_system])
+        yield setting(case, text, _selecting(case, remedy.variable, by_system.path), before=[by_system])
 
 
 def use_toolkit(remedy: remedies.UseToolkit, case: Case) -> Iterator[Change]:
     text = f"Point CUDA_HOME at {remedy.root}, which is already installed."
-    yield _setting(case, text, SetVariable("CUDA_HOME", remedy.root))
+    yield setting(case, text, SetVariable("CUDA_HOME", remedy.root))
+
+
+def skip_user_site(remedy: remedies.SkipUserSite, case: Case) -> Iterator[Change]:
+    yield setting(case, "Keep Python from importing from the user site.", SetVariable("PYTHONNOUSERSITE", "1"))

@@ -35,6 +35,10 @@ class Binary:
         """The symbols that it can't do without."""
         raise NotImplementedError
 
+    def may_open_libraries(self) -> bool:
+        """False if it has no way to load a library by name as it runs."""
+        return True
+
     def body(self, symbol: str, longest: int) -> bytes | None:
         """The bytes of an exported function or variable."""
         raise NotImplementedError

@@ -261,6 +261,12 @@ class Elf(Binary):
         found = self._definition(symbol)
         return self.blob.read(self._offset(found[0]), min(found[1], longest)) if found else None
 
+    def may_open_libraries(self) -> bool:
+        """Searching the symbols' names is far quicker than going through the imports."""
+        if DT_STRTAB not in self._tags:
+            return False
+        return next(self.blob.search(b"dlopen\0", self._strings, self._tags.get(DT_STRSZ, 0)), None) is not None
+
     def exports_like(self, prefix: str) -> list[str]:
         """Exports that start with `prefix`. It reads the whole string table, so it is for explaining a failure."""
         hits = self.blob.search(prefix.encode("utf-8", "surrogateescape"), self._strings, self._tags.get(DT_STRSZ, 0))

@@ -5,10 +5,11 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from gpucompat.matrix.citation import Citation
+from gpucompat.model.consumer import ToolKind
 from gpucompat.model.host import FoundBy
 from gpucompat.model.version import Version
 
-Role = Literal["framework", "extension", "program"]
+Role = Literal["framework", "extension", "package", "program"]
 Reader = Literal["", "torch", "tensorflow", "jax"]
 Kernels = Literal["shipped", "for-each-gpu", "mostly-at-run-time", "at-run-time"]
 
@@ -88,11 +89,31 @@ class Plugins(NamedTuple):
         return any(fnmatchcase(distribution, name.replace("{major}", "[0-9][0-9]")) for name in self.names)
 
 
+class Picking(NamedTuple):
+    """The package picks one of its libraries by its framework's CUDA."""
+
+    variable: str = ""
+
+
+class ToolNeed(NamedTuple):
+    kind: ToolKind
+    variables: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    places: tuple[str, ...] = ()
+    oldest_gpu: Version | None = None
+    unless: tuple[str, ...] = ()
+    install: str = ""
+    same_cuda_major: bool = False
+    builds_with_wheels: bool = False
+
+
 class Advice(NamedTuple):
     preload: str = "Load NVIDIA's libraries from their wheels before you use it."
     after_installing_libraries: str = ""
     windows_cpu_reason: str = ""
     windows_cpu_fix: str = ""
+    cpu_fix: str = ""
+    gpu_use: str = ""
 
 
 class Descriptor(NamedTuple):
@@ -115,6 +136,11 @@ class Descriptor(NamedTuple):
     extensions: ExtensionMarks = ExtensionMarks()
     variables: tuple[str, ...] = ()
     deep_variables: dict[str, str] = {}
+    numpy_library: tuple[str, ...] = ()
+    imports_first: tuple[str, ...] = ()
+    opens: tuple[str, ...] | None = None
+    picks: Picking | None = None
+    tools: tuple[ToolNeed, ...] = ()
 
     kernels: Kernels = "shipped"
     tegra_exact_until: Version | None = None
@@ -127,6 +153,8 @@ class Descriptor(NamedTuple):
     plugins: Plugins | None = None
     compares_cuda: bool = False
     has_gpu_operators: bool = False
+    gpu_is_optional: bool = False
+    needs: tuple[str, ...] = ()
     advice: Advice = Advice()
 
     @property
@@ -139,7 +167,9 @@ class Descriptor(NamedTuple):
 
     @property
     def all_variables(self) -> tuple[str, ...]:
-        return (*self.variables, self.cudnn.waived_by) if self.cudnn.waived_by else self.variables
+        named = [*self.variables, self.cudnn.waived_by, self.picks.variable if self.picks else ""]
+        named += [variable for tool in self.tools for variable in tool.variables]
+        return tuple(filter(None, named))
 
     @property
     def has_a_wheel_for_each_cuda(self) -> bool:

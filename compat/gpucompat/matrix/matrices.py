@@ -102,7 +102,14 @@ class Matrices:
         return [descriptor for descriptor in self.descriptors.values() if descriptor.role == "framework"]
 
     def descriptor(self, name: str) -> Descriptor:
-        return self.descriptors.get(name) or undescribed(name)
+        """`name` may also be one of its distributions."""
+        return self._by_distribution.get(name) or undescribed(name)
+
+    @cached_property
+    def _by_distribution(self) -> dict[str, Descriptor]:
+        packages = [one for one in self.descriptors.values() if one.role == "package"]
+        found = {flavour.name: one for one in packages for flavour in one.distributions}
+        return found | self.descriptors
 
     def builds(self, package: str, os: str = "linux") -> list[rows.Build]:
         """Newest first."""

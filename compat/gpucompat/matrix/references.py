@@ -1,6 +1,6 @@
 """Checks that whatever a row names exists."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from gpucompat.matrix import rows, statements
@@ -65,6 +65,10 @@ class References:
     def _library(self, row: rows.LibraryKind) -> Iterator[str]:
         if row.family and row.family not in self._matrices.catalogue:
             yield f"there is no family {row.family}"
+        yield from self._not_in_the_catalogue(row.found_first)
+
+    def _not_in_the_catalogue(self, names: Iterable[str]) -> Iterator[str]:
+        return (f"there is no library {name}" for name in names if name not in self._matrices.catalogue)
 
     def _build(self, row: rows.Build) -> Iterator[str]:
         yield from self._cuda_is_listed(row)
@@ -82,9 +86,7 @@ class References:
         for step in row.steps:
             if step.waits_for_the_user and step.when != rows.IF_ASKED and step.when not in packages:
                 yield f"when = {step.when!r} is neither rescue, asked, cudart nor a package"
-            for name in (*step.libraries, *step.optional):
-                if name not in catalogue:
-                    yield f"there is no library {name}"
+            yield from self._not_in_the_catalogue((*step.libraries, *step.optional))
 
     def _package(self, row: Descriptor) -> Iterator[str]:
         if row.name != canonical(row.name):
@@ -98,6 +100,10 @@ class References:
         for name in row.extensions.cuda_libraries:
             if name not in row.extensions.libraries:
                 yield f"{name} is in extensions.cuda_libraries, and not in extensions.libraries"
+        yield from self._not_in_the_catalogue(row.opens or ())
+        for name in row.imports_first:
+            if self._matrices.descriptor(name).role != "framework":
+                yield f"there is no framework {name}"
         can_be_read = row.reader or row.gpu_library or row.states.cuda
         if row.role == "framework" and not (row.marker and can_be_read):
             yield "a framework needs a marker, and a gpu_library or states.cuda"

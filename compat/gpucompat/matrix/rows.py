@@ -135,6 +135,8 @@ class LibraryKind(NamedTuple):
     version_scale: int = 0  # of the major in that call's answer; 0 for the CUDA API's own encoding
     version_symbols: tuple[str, ...] = ()  # where its contents show the version
     symbols: str = ""  # prefix of its unversioned exports
+    found_first: tuple[str, ...] = ()  # the libraries that cuda-pathfinder loads before this one
+    auxiliary: bool = False  # programs that open it by name work without it
 
 
 class Step(NamedTuple):

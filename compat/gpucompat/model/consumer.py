@@ -12,12 +12,26 @@ OwnerKind = Literal["wheel", "conda", "toolkit"]
 # "unused" is a preload that nothing binds to.
 Use = Literal["required", "optional", "unused"]
 GapKind = Literal["symbol", "version", "string-abi"]
-ConsumerKind = Literal["framework", "extension", "binary", "toolkit", "wheels"]
+# An extension links a framework. A package is any other Python distribution that uses CUDA.
+ConsumerKind = Literal["framework", "extension", "package", "binary", "toolkit", "wheels"]
 Linkage = Literal["static", "shared"]
+ToolKind = Literal["c-compiler", "python-headers", "ptxas", "nvcc", "nvvm"]
+Setting = Literal["PYTHONPATH", "user site"]
 TrialOutcome = Literal["ok", "failed", "wrong", "crashed", "hung", "busy", "skipped"]
 
 # The subject of the trials that use the driver and NVIDIA's libraries directly.
 CUDA_ITSELF = "CUDA"
+
+
+class HiddenCopy(NamedTuple):
+    """A distribution of the environment that another copy, earlier on sys.path, is imported in place of."""
+
+    name: str
+    release: str
+    site: str
+    winner_site: str
+    setting: Setting  # what puts the winner's folder first
+    entry: str = ""  # of PYTHONPATH, as it is written there
 
 
 class Python(NamedTuple):
@@ -29,6 +43,11 @@ class Python(NamedTuple):
     packages: Fact[dict[str, str]] = UNSEEN
     conda_packages: dict[str, str] = {}
     complete: bool = True  # False for a pasted list, which may leave packages out
+    site: str = ""  # where its installer puts packages
+    # Of the consumers and of all that lead to one: which of these each requires, and those that pip was asked for.
+    requires: dict[str, tuple[str, ...]] = {}
+    requested: tuple[str, ...] = ()
+    hidden: tuple[HiddenCopy, ...] = ()
 
     def release(self, name: str) -> str | None:
         return (self.packages.get() or {}).get(name)
@@ -78,6 +97,8 @@ class Load(NamedTuple):
     elsewhere: tuple[str, ...] = ()  # when there is no copy: files of this name that lie off the path
     lost_from: Owner | None = None  # the installed wheel that lists such a file, which is gone
     lost_with_headers: bool = False
+    weak: bool = False  # the program may never ask for it: it is only named in a file, or a side module needs it
+    found_after: str = ""  # when there is no copy: a framework that loads one, if it is imported first
 
     @property
     def path(self) -> str:
@@ -93,6 +114,28 @@ class Gap(NamedTuple):
     total: int = 1
     provider: str = ""  # the file that should have given it
     cured_by: tuple[str, ...] = ()  # hidden copies of the provider that do
+
+
+class Choice(NamedTuple):
+    """A package ships one library for each release of a partner, and picks one. This is kept where that may fail."""
+
+    partner: str  # "CUDA", or a framework
+    offered: tuple[Version, ...]
+    wanted: Version
+    fits: bool  # one of them is for `wanted`
+    variable: str = ""  # it is set, and makes the package pick the one for `wanted`
+    fits_without_variable: bool = False
+
+
+class Tool(NamedTuple):
+    """A program or file with which a package compiles code as it runs."""
+
+    kind: ToolKind
+    path: Fact[str] = UNSEEN  # where the package's own search ends
+    version: Fact[Version] = UNSEEN  # of the CUDA that it belongs to
+    variable: str = ""  # through which the package can be given another
+    oldest_gpu: Version | None = None  # it is used only from this capability on
+    elsewhere: str = ""  # when there is none: one that is installed, in a folder that is not searched
 
 
 class Consumer(NamedTuple):
@@ -117,6 +160,10 @@ class Consumer(NamedTuple):
     framework: str = ""  # of an extension or a plugin
     requires: dict[str, str] = {}  # its pins on its framework and on NVIDIA's wheels
     rivals: tuple[str, ...] = ()  # other distributions that write the same files
+    links: tuple[str, ...] = ()  # other distributions whose libraries it links
+    choice: Choice | None = None
+    tools: tuple[Tool, ...] = ()
+    for_numpy_1: str = ""  # a file of it that is built against NumPy 1, where NumPy 2 is installed
 
     def label(self) -> str:
         release = self.release.get()
@@ -124,6 +171,16 @@ class Consumer(NamedTuple):
 
     def uses_cuda(self) -> bool:
         return self.backend.get() == "cuda"
+
+    @property
+    def is_python(self) -> bool:
+        return self.kind in ("framework", "extension", "package")
+
+    def can_be_judged(self) -> bool:
+        """A package that merely knows the driver's name gives no rule anything to hold against a machine."""
+        if self.kind != "package":
+            return self.backend.get() in ("cuda", None)
+        return bool(self.cuda.get() or self.code.get() or self.all_loads() or self.tools or self.choice)
 
     def all_loads(self) -> tuple[Load, ...]:
         return self.loads.get() or ()

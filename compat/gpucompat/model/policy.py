@@ -25,3 +25,4 @@ class Policy(NamedTuple):
     targets: tuple[NamedTarget, ...] = ()
     matrices: tuple[str, ...] = ()
     matrix_source: str | None = None
+    packages: tuple[str, ...] = ()  # that must be able to use the GPU

@@ -45,6 +45,36 @@ class MatchFramework(NamedTuple):
     consumer: str
 
 
+class HonourPin(NamedTuple):
+    """The release of a framework that an extension pins."""
+
+    consumer: str
+
+
+class NewerRelease(NamedTuple):
+    """Of a package that is no framework."""
+
+    consumer: str
+
+
+class SupplyLibraries(NamedTuple):
+    """What a package that is no framework misses, installed and put where it looks."""
+
+    consumer: str
+
+
+class SupplyTool(NamedTuple):
+    consumer: str
+
+
+class OlderNumpy(NamedTuple):
+    """The last NumPy 1."""
+
+
+class SkipUserSite(NamedTuple):
+    """Keep Python from importing from the user's own site-packages."""
+
+
 class UpgradeDriver(NamedTuple):
     at_least: Version
 
@@ -104,6 +134,12 @@ Remedy = (
     | InstallLibraries
     | OtherBuild
     | MatchFramework
+    | HonourPin
+    | NewerRelease
+    | SupplyLibraries
+    | SupplyTool
+    | OlderNumpy
+    | SkipUserSite
     | UpgradeDriver
     | UseCompiler
     | InstallCompiler

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
+from gpucompat.model.consumer import Consumer
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.snapshot import Snapshot
 
@@ -36,6 +37,7 @@ CAUSES = {
     "cpu-only-build": "the build has no CUDA in it",
     "package-mismatch": "packages were built for different partners",
     "toolkit-mismatch": "nvcc differs from the framework's CUDA",
+    "build-tools": "a tool that a build or a run-time compiler needs is missing",
     "known-bug": "a documented fault of this release",
     "hardware": "the hardware is faulty",
     "out-of-memory": "the GPU's memory is full",
@@ -82,6 +84,11 @@ class Needs(NamedTuple):
     capabilities: tuple[str, ...] = ()
 
 
+def _listed(consumer: Consumer) -> dict[str, str | None]:
+    cuda = consumer.cuda.get()
+    return {"name": consumer.name, "version": consumer.release.get(), "cuda": str(cuda.cut()) if cuda else None}
+
+
 class Result(NamedTuple):
     """A diagnosis. `verdict`, `summary`, `findings`, `undecided` and `to_dict` are its stable interface."""
 
@@ -100,6 +107,7 @@ class Result(NamedTuple):
     target: str = ""
     reassurances: tuple[str, ...] = ()  # those of `remarks` that only say that something is harmless
     tables_are_shipped: bool = True  # False if an update or a site's rows were used, or an update was passed over
+    foremost: tuple[str, ...] = ()  # the packages other than frameworks that the user cares most about
 
     def reaches(self, severity: Severity) -> bool:
         """Whether a finding is at or above `severity`."""
@@ -111,6 +119,7 @@ class Result(NamedTuple):
             "schema_version": RESULT_FORMAT,
             "verdict": self.verdict,
             "summary": self.summary,
+            "consumers": [_listed(consumer) for consumer in self.snapshot.consumers],
             "findings": [finding.to_dict() for finding in self.findings],
             "undecided": [item._asdict() for item in self.undecided],
             "ignored": [finding.to_dict() for finding in self.ignored],

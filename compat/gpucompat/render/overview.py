@@ -10,7 +10,8 @@ from gpucompat.model.host import Gpu, Toolkit
 from gpucompat.model.result import Result
 from gpucompat.model.snapshot import Snapshot
 
-_MOST_EXTENSIONS = 6
+_MOST_NAMES = 6
+_MOST_PROGRAMS = 6
 _MOST_NAMES_IN_A_DOUBT = 3
 _LIBRARIES = {"cudart": "cudart", "cudnn": "cuDNN", "curand": "cuRAND", "cublas": "cuBLAS", "nccl": "NCCL"}
 _MORE_LIBRARIES = {
@@ -153,11 +154,11 @@ def _consumer(consumer: Consumer, verbose: bool) -> str:
     return joined(*parts) or "version not known"
 
 
-def _extensions(snapshot: Snapshot, verbose: bool) -> str:
-    labels = [one.label() for one in snapshot.consumers if one.kind == "extension"]
-    if verbose or len(labels) <= _MOST_EXTENSIONS:
+def _names(consumers: list[Consumer], verbose: bool) -> str:
+    labels = [one.label() for one in consumers]
+    if verbose or len(labels) <= _MOST_NAMES:
         return joined(*labels)
-    return joined(*labels[:_MOST_EXTENSIONS], f"{len(labels) - _MOST_EXTENSIONS} more")
+    return joined(*labels[:_MOST_NAMES], f"{len(labels) - _MOST_NAMES} more")
 
 
 def _libraries(result: Result, verbose: bool) -> str:
@@ -174,6 +175,10 @@ def rows(result: Result, verbose: bool = False) -> Iterator[tuple[str, str]]:
     """A label and a text for each area of which there is something to say."""
     snapshot = result.snapshot
     programs = [one for one in snapshot.consumers if one.kind in ("framework", "binary")]
+    others = [one for one in snapshot.consumers if one.kind in ("extension", "package")]
+    # A package that the user names, or wants and that is built for one CUDA, gets a line as a framework does.
+    programs += [one for one in others if one.name in result.foremost][:_MOST_PROGRAMS]
+    others = [one for one in others if one not in programs]
     found = [
         ("System", _system(snapshot)),
         ("Driver", _driver(result)),
@@ -182,7 +187,8 @@ def rows(result: Result, verbose: bool = False) -> Iterator[tuple[str, str]]:
         ("Compiler", _compiler(snapshot)),
         ("Python", _python(snapshot)),
         *((program.name, _consumer(program, verbose)) for program in programs),
-        ("Extensions", _extensions(snapshot, verbose)),
+        ("Extensions", _names([one for one in others if one.kind == "extension"], verbose)),
+        ("Also judged", _names([one for one in others if one.kind == "package"], verbose)),
         ("Libraries", _libraries(result, verbose)),
         ("Real work", _real_work(snapshot)),
     ]

@@ -17,6 +17,8 @@ _KEPT = frozenset(
         "extent",
         "basis",
         "scope",
+        "setting",
+        "partner",
         "kind",
         "via",
         "use",

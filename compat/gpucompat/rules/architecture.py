@@ -19,7 +19,7 @@ from gpucompat.rules.driver.ceiling import ceiling
 from gpucompat.rules.driver.fit import other_builds
 from gpucompat.rules.subjects import consumers
 
-_WITH_KERNELS = consumers("framework", "binary", "extension")
+_WITH_KERNELS = consumers("framework", "package", "binary", "extension")
 
 
 class _Unfit(NamedTuple):
@@ -145,7 +145,7 @@ def jit_variable(consumer: Consumer, case: Case) -> Verdict:
 @rule(
     "cuda-drops-gpu",
     "gpu-arch",
-    consumers("framework", "wheels", "toolkit"),
+    consumers("framework", "package", "wheels", "toolkit"),
     caused_by=["gpu-arch"],
     tags=[Tag.ASKED_BY_GPU, Tag.FIT],
 )
@@ -196,7 +196,7 @@ def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
 @rule(
     "cudnn-drops-gpu",
     "gpu-arch",
-    consumers("framework", "binary"),
+    consumers("framework", "package", "binary"),
     caused_by=["gpu-arch", "cuda-drops-gpu", "library-shadowed", "cuda-mixed"],
 )
 def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:

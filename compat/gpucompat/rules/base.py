@@ -30,6 +30,10 @@ class Tag(Enum):
     LOG = auto()
     # Any other failure explains it.
     CONSEQUENCE = auto()
+    # It says that the wrong copy of its subject was judged, which explains every other failure of that subject.
+    EXPLAINS_ITS_SUBJECT = auto()
+    # It weighs for itself how much the user wants its subject.
+    WEIGHS_DEMAND = auto()
 
 
 class Pass(NamedTuple):
@@ -45,6 +49,7 @@ class Fail(NamedTuple):
     remedies: Sequence[Remedy] = ()
     severity: Severity = "error"
     key: str = ""  # failures of one rule with the same key are one fault
+    leads: bool = False  # it comes before the other failures of its severity, since its fix is likely to clear them
     cause: str = ""  # if not the rule's
     quote: str = ""
     candidates: tuple[str, ...] = ()

@@ -14,7 +14,9 @@ _SHARE_THAT_SHOWS_SUPPORT = 0.25
 
 
 def installed_by_conda(case: Case, consumer: Consumer) -> bool:
-    return any(name in case.snapshot.conda_packages() for name in case.descriptor(consumer).conda_names)
+    return any(
+        name in case.snapshot.conda_packages() for name in (consumer.name, *case.descriptor(consumer).conda_names)
+    )
 
 
 def _is_published_build(case: Case, consumer: Consumer, release: str) -> bool:
@@ -83,7 +85,7 @@ class Kernels:
 
 def only_special_kernels(consumer: Consumer) -> bool:
     """An extension with separate kernels for a few GPU generations, and none for all, has another way for the rest."""
-    if consumer.kind != "extension":
+    if consumer.kind not in ("extension", "package"):
         return False
     served: set[int] = set()
     for group in consumer.code.otherwise(()):

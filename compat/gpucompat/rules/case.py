@@ -10,6 +10,7 @@ from gpucompat.model.policy import Policy
 from gpucompat.model.result import Severity
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.rules.base import Outcome
+from gpucompat.rules.demand import Demand, Demands
 
 
 class Case:
@@ -44,8 +45,23 @@ class Case:
         return bool(self.host.container.get())
 
     @cached_property
+    def demands(self) -> Demands:
+        return Demands(self.snapshot, self.matrices, self.policy.packages)
+
+    def demand(self, consumer: Consumer) -> Demand:
+        return self.demands.of(consumer)
+
+    def gpu_is_optional(self, consumer: Consumer) -> bool:
+        """Whether the user may well never run this on the GPU."""
+        level = self.demand(consumer).level
+        return level == "optional" or (level != "named" and self.descriptor(consumer).gpu_is_optional)
+
+    @cached_property
     def programs(self) -> list[Consumer]:
-        return [one for one in self.snapshot.consumers if one.uses_cuda() and one.kind in ("framework", "binary")]
+        """What the user evidently runs on the GPU. An extension counts as part of its framework."""
+        users = [one for one in self.snapshot.consumers if one.uses_cuda()]
+        packages = [one for one in users if one.kind == "package" and one.cuda.get() and not self.gpu_is_optional(one)]
+        return [one for one in users if one.kind in ("framework", "binary")] + packages
 
     @cached_property
     def _libraries(self) -> dict[str, Library]:
@@ -56,7 +72,7 @@ class Case:
 
     def descriptor(self, consumer: Consumer) -> Descriptor:
         """A file that the user names is not a package, whatever it is called."""
-        if consumer.kind in ("framework", "extension"):
+        if consumer.is_python:
             return self.matrices.descriptor(consumer.name)
         return undescribed(consumer.name)
 
@@ -74,11 +90,13 @@ class Case:
     def expects_gpu(self) -> bool:
         """Whether running on the CPU would be a failure here."""
         named = self.driver.assumed and self.driver.version.get() is not None
-        return self.policy.gate or named or self.device_evident() or self.gpu_container() or self.driver.works()
+        told = self.policy.gate or named or bool(self.policy.packages)
+        return told or self.device_evident() or self.gpu_container() or self.driver.works()
 
     def can_do_without(self, consumer: Consumer) -> bool:
         """Whether this is a package that works without its compiled parts."""
-        return consumer.kind == "extension" and consumer.package in self.matrices.optional_kernels
+        is_listed = consumer.kind == "extension" and consumer.package in self.matrices.optional_kernels
+        return is_listed and self.demand(consumer).level != "named"
 
     def weight(self, consumer: Consumer) -> Severity:
         """The severity of a misfit. A toolkit or stray wheels that no program here uses do no harm."""

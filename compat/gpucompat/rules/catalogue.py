@@ -1,6 +1,6 @@
 """Every rule. They run in this order, which is also the order of findings: the deeper cause first."""
 
-from gpucompat.rules import architecture, compilers, logs, packages, requirements, trials
+from gpucompat.rules import architecture, compilers, environment, logs, packages, requirements, tools, trials
 from gpucompat.rules.base import Rule
 from gpucompat.rules.driver import compat, files, fit, hardware, health, visibility
 from gpucompat.rules.libraries import mixing, releases, search, symbols
@@ -18,7 +18,9 @@ _MODULES = (
     architecture,
     packages,
     symbols,
+    environment,
     compilers,
+    tools,
     trials,
     requirements,
     logs,

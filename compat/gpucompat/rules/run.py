@@ -6,6 +6,7 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.facts import Known, NotApplicable, Undecidable
 from gpucompat.model.result import SEVERITIES, Severity, Undecided
+from gpucompat.model.words import listing, sentences
 from gpucompat.rules.base import Fail, Outcome, Rule, Tag, lowered_if
 from gpucompat.rules.case import Case
 from gpucompat.rules.catalogue import RULES
@@ -77,15 +78,30 @@ def _record(found: Judgement, case: Case, rule: Rule, named: tuple[str, object])
         asked = _is_asked(case, rule, subject)
         # Partial knowledge leaves out most facts, and listing them all would bury the rest.
         goes_without_saying = case.knowledge.is_partial and doubt.never_collected
-        if asked or not goes_without_saying:
+        # Nor is a doubt worth a line about a package that only came with another.
+        unwanted = isinstance(item, Consumer) and case.demand(item).level == "optional"
+        if asked or not (goes_without_saying or unwanted):
             found.undecided.append(Undecided(rule.id, subject, doubt.why, asked))
         return
     if isinstance(verdict, Fail):
         on_weak_facts = any(isinstance(fact, Known) and fact.weak for fact in verdict.evidence.values())
         harmless = isinstance(item, Consumer) and case.can_do_without(item)
         verdict = verdict._replace(severity=lowered_if(on_weak_facts or harmless, verdict.severity))
+        if isinstance(item, Consumer) and Tag.WEIGHS_DEMAND not in rule.tags and case.gpu_is_optional(item):
+            verdict = _for_optional_use(case, rule, item, verdict)
         found.failures.append(Failure(rule, subject, verdict))
     case.earlier.append(Outcome(rule, subject, verdict))
+
+
+def _for_optional_use(case: Case, rule: Rule, consumer: Consumer, fail: Fail) -> Fail:
+    """No error, and the message says whom it hits."""
+    demand = case.demand(consumer)
+    use = case.descriptor(consumer).advice.gpu_use or f"code that uses {consumer.name} on the GPU"
+    came_with = f"It came with {listing(demand.required_by, 3)}." if demand.level != "asked" else ""
+    message = sentences(fail.message, came_with, f"This hits only {use}.")
+    # Large packages bring helpers for every GPU and CUDA, and call those that fit. A broken file is more of a surprise.
+    is_routine = demand.level != "asked" and (Tag.FIT in rule.tags or fail.severity != "error")
+    return fail._replace(message=message, severity="note" if is_routine else lowered_if(True, fail.severity))
 
 
 def _is_asked(case: Case, rule: Rule, subject: str) -> bool:
@@ -93,7 +109,7 @@ def _is_asked(case: Case, rule: Rule, subject: str) -> bool:
     if Tag.ASKED in rule.tags:
         return True
     consumer = case.snapshot.consumer(subject)
-    if consumer and case.weight(consumer) != "error":
+    if consumer and (case.weight(consumer) != "error" or case.gpu_is_optional(consumer)):
         return False
     if Tag.ASKED_BY_DRIVER in rule.tags and case.policy.driver:
         return True

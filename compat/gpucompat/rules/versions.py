@@ -109,7 +109,7 @@ def nvidia_versions(case: Case, name: str) -> list[Fact[Version]] | None:
 
 def release_of(case: Case, name: str) -> Fact[str]:
     for consumer in case.snapshot.consumers:
-        if name in (consumer.name, consumer.package) and consumer.kind in ("framework", "binary"):
+        if name in (consumer.name, consumer.package) and consumer.kind in ("framework", "package", "binary"):
             return consumer.release
     python = case.snapshot.python
     if not isinstance(python, Known):

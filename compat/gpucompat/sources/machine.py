@@ -7,7 +7,7 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from gpucompat.matrix.matrices import Matrices
-from gpucompat.model.consumer import Consumer
+from gpucompat.model.consumer import Consumer, Python
 from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.facts import UNSEEN, Absent, Fact, Known, Unknown
 from gpucompat.model.host import Driver, Host, Toolkit
@@ -19,7 +19,9 @@ from gpucompat.probes.host.driver import DriverProbe
 from gpucompat.probes.native import installed, programs
 from gpucompat.probes.native.loads import Recorder
 from gpucompat.probes.packages import frameworks
-from gpucompat.probes.python.environment import find_environment
+from gpucompat.probes.packages.discovery import Discovery
+from gpucompat.probes.python.environment import Environment, find_environment
+from gpucompat.probes.python.hidden import hidden_copies
 from gpucompat.probes.toolchain import compilers, toolkits
 from gpucompat.system import process
 from gpucompat.system.machine import Machine, Progress, root_folder, this_machine
@@ -133,12 +135,15 @@ def _collect(context: Context, where: Where, progress: Progress) -> Snapshot:
             module_kernels=guard("module", lambda: operating_system.module_kernels(machine), UNSEEN)
         )
     no_python = Unknown("the interpreter could not be read") if context.unread or guard.bugs else Absent("PATH")
+    python = (
+        guard("requirement", lambda: _python(context, environment, users), environment.python) if environment else None
+    )
     snapshot = snapshot._replace(
         host=found_host,
         driver=driver,
         gpus=gpus,
         compilers=found_compilers.result(),
-        python=Known(environment.python, environment.python.executable) if environment else no_python,
+        python=Known(python, python.executable) if python else no_python,
         consumers=tuple(users),
         libraries=libraries,
         installed=representatives,
@@ -154,24 +159,39 @@ def _collect(context: Context, where: Where, progress: Progress) -> Snapshot:
 
 
 def _consumers(recorder: Recorder, paths: list[str], guard: _Guard) -> list[Consumer]:
-    environment, found = recorder.environment, list[Consumer]()
+    environment, discovery = recorder.environment, None
+    found: list[Consumer] = []
     if environment:
         for framework in recorder.context.matrices.frameworks:
-            found += guard(framework.name, partial(frameworks.observe, recorder, environment, framework), [])
-        if not any(consumer.uses_cuda() for consumer in found):
+            if consumer := guard(framework.name, partial(frameworks.observe, recorder, environment, framework), None):
+                found.append(consumer)
+        discovery = guard("package", partial(Discovery, recorder, environment, list(found)), None)
+        for distribution in discovery.distributions if discovery else ():
+            assert discovery
+            if consumer := guard(distribution.name, partial(discovery.observe, distribution), None):
+                found.append(consumer)
+        # NVIDIA's wheels are judged for themselves unless they are a framework's.
+        if not any(consumer.uses_cuda() and consumer.kind != "package" for consumer in found):
             found += guard("wheel", lambda: installed.wheels(recorder, environment), [])
-    return _named_programs(recorder, paths, found, guard) + found + _toolkits_in_use(recorder, guard)
+    named = [guard("binary", partial(programs.observe, recorder, path, discovery), None) for path in paths]
+    return _with_unique_names([one for one in named if one], found) + found + _toolkits_in_use(recorder, guard)
 
 
-def _named_programs(recorder: Recorder, paths: list[str], found: list[Consumer], guard: _Guard) -> list[Consumer]:
-    """The files that --binary names. `found` holds the consumers in the Python environment."""
-    named = []
-    for path in paths:
-        if program := guard("binary", partial(programs.observe, recorder, path, found), None):
-            named.append(program)
-    # A finding names its consumer, so one whose name is not unique goes by its path.
-    names = [consumer.name for consumer in found + named]
+def _with_unique_names(named: list[Consumer], others: list[Consumer]) -> list[Consumer]:
+    """A finding names its consumer, so a file whose name is not unique goes by its path."""
+    names = [consumer.name for consumer in named + others]
     return [one._replace(name=one.path) if names.count(one.name) > 1 else one for one in named]
+
+
+def _python(context: Context, environment: Environment, consumers: list[Consumer]) -> Python:
+    """With what the rules need to tell who wants each consumer, and which copy of it is imported."""
+    names = [one.package for one in consumers if one.is_python]
+    requires = environment.graph.leading_to(names) if names else {}
+    packages = environment.packages
+    requested = [name for name in requires if (listed := packages.get(name)) and packages.was_requested(listed)]
+    return environment.python._replace(
+        requires=requires, requested=tuple(requested), hidden=tuple(hidden_copies(context, environment, names))
+    )
 
 
 def _toolkits_in_use(recorder: Recorder, guard: _Guard) -> list[Consumer]:

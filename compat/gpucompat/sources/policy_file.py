@@ -9,8 +9,8 @@ from gpucompat.model.policy import NamedTarget, Policy
 FORMAT = 1
 LARGEST = 8 << 20
 _TARGET_KEYS = ("driver", "gpu", "require", "ignore")
-_KEYS = (*_TARGET_KEYS, "fail-on", "timeout", "build", "targets", "matrices", "matrix-source", "format")
-_SPELLINGS = {"gpus": "gpu", "target": "targets"}
+_KEYS = (*_TARGET_KEYS, "fail-on", "timeout", "build", "targets", "matrices", "matrix-source", "packages", "format")
+_SPELLINGS = {"gpus": "gpu", "target": "targets", "package": "packages"}
 
 
 def find(folder: str) -> str | None:
@@ -120,6 +120,7 @@ def parse(data: bytes, folder: str, in_pyproject: bool = False) -> Policy:
         targets=_targets(table.get("targets", {})),
         matrices=tuple(os.path.join(folder, path) for path in _texts(table, "matrices")),
         matrix_source=_matrix_source(table, folder),
+        packages=_texts(table, "packages"),
     )
 
 

@@ -178,10 +178,9 @@ def test_a_stub_in_the_cache_behind_the_driver_is_left_alone():
     assert finding("driver-stub", snapshot).fix.text.startswith("Take /cuda/stubs off LD_LIBRARY_PATH.")
 
 
-@pytest.mark.parametrize("variable", ["LD_PRELOAD", "PATH"])
-def test_stub_through_another_variable(variable):
-    snapshot = machine_with(libcuda=(STUB._replace(via=variable), REAL), variables={variable: "/cuda/stubs"})
-    assert finding("driver-stub", snapshot).fix.commands == (f"unset {variable}",)
+def test_stub_through_a_preload():
+    snapshot = machine_with(libcuda=(STUB._replace(via="LD_PRELOAD"), REAL), variables={"LD_PRELOAD": "/cuda/stubs"})
+    assert finding("driver-stub", snapshot).fix.commands == ("unset LD_PRELOAD",)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ from typing import NamedTuple
 from gpucompat.fixes import builds
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import BY_THE_FIX, State, with_loads
+from gpucompat.fixes.steps.libraries import with_library, with_what_an_extra_brings, with_wheel
+from gpucompat.fixes.steps.tools import with_what_brings_a_tool
+from gpucompat.fixes.steps.variables import unread
 from gpucompat.matrix.rows import Build
-from gpucompat.model import search
-from gpucompat.model.consumer import Consumer, Copy, Library, Load, Owner
-from gpucompat.model.facts import Fact, Known, Unknown
+from gpucompat.model.consumer import Consumer, Library, Load, Owner
+from gpucompat.model.facts import Known, Unknown
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
@@ -29,7 +31,7 @@ class Uninstall(NamedTuple):
         consumers = []
         for one in state.snapshot.consumers:
             rivals = tuple(name for name in one.rivals if name not in self.names)
-            if one.package not in self.names or one.kind not in ("framework", "extension"):
+            if one.package not in self.names or not one.is_python:
                 consumers.append(_without_losses_of(one._replace(rivals=rivals), self.names))
             elif rivals:
                 # The rival is still listed, but the files that both wrote are gone.
@@ -79,20 +81,31 @@ class Install(NamedTuple):
     def effect(self, state: State) -> State:
         for text in self.requirements:
             requirement = Requirement.parse(text)
-            if build := self._build_named(state, text):
+            if releases := self._releases_named(state, text):
+                state = state.having(_with_release(state, releases))
+            elif build := self._build_named(state, text):
                 state = _with_build(state, build)
+            elif pinned := _framework_brought_by(state, requirement):
+                state = _with_pinned_framework(state, pinned)
+            elif requirement.name == "numpy":
+                state = state.having(_with_numpy(state.snapshot, requirement))
             elif companion := self._companion_named(state, requirement):
                 state = state.having(_with_consumer(state.snapshot, companion))
             else:
-                state = _with_wheel(state, requirement)
+                state = with_wheel(state, requirement)
             if "[" in text:
-                state = _with_what_an_extra_brings(state, requirement)
+                state = with_what_brings_a_tool(with_what_an_extra_brings(state, requirement), text)
         return state
 
     def _builds(self, state: State) -> list[Build]:
         """Those that this index gives."""
         rows: list[Build] = state.matrices.store.rows("build")
         return [row for row in rows if row.install and builds.index_of(state.case, row) == self.index_url]
+
+    def _releases_named(self, state: State, text: str) -> list[Build]:
+        """A package that is no framework has a row for each CUDA that one release of it serves."""
+        rows = [row for row in self._builds(state) if row.install == text]
+        return [row for row in rows if state.matrices.descriptor(row.package).role == "package"]
 
     def _build_named(self, state: State, text: str) -> Build | None:
         return next((row for row in self._builds(state) if row.install == text), None)
@@ -128,7 +141,7 @@ class CondaInstall(NamedTuple):
         for wanted in map(Requirement.parse, self.specs):
             for kind in state.matrices.catalogue.values():
                 if kind.conda == wanted.name:
-                    state = _with_library(state, kind.name, self.cuda_major, wanted)
+                    state = with_library(state, kind.name, self.cuda_major, wanted, by_conda=True)
         return state
 
 
@@ -238,57 +251,47 @@ def _with_build(state: State, build: Build) -> State:
     return state.having(state.snapshot._replace(consumers=(new, *others)))
 
 
-def _with_what_an_extra_brings(state: State, wanted: Requirement) -> State:
-    def supplied(consumer: Consumer, load: Load) -> Load | None:
-        is_lacking = not load.copies or load.lost_from is not None
-        return None if consumer.package == wanted.name and load.name and is_lacking else load
-
-    return state.having(with_loads(state.snapshot, supplied))
-
-
-def _with_wheel(state: State, wanted: Requirement) -> State:
-    installed = state.snapshot.release(wanted.name)
-    if installed and wanted.admits_release(installed):
-        # The installer finds the requirement met, whatever has become of the files.
-        return state
-    majors = {major for one in state.snapshot.consumers if (major := one.cuda_major())}
-    for major in majors:
-        for kind in state.matrices.catalogue.values():
-            if not kind.family and state.matrices.wheel_for(kind.name, major) == wanted.name:
-                state = _with_library(state, kind.name, major, wanted)
-    return state
+def _with_release(state: State, rows: list[Build]) -> Snapshot:
+    """It misses what the old release missed, but for what its rows show that it does without."""
+    snapshot, old = state.snapshot, state.snapshot.consumer(rows[0].package)
+    if old is None:
+        return snapshot
+    new = old._replace(release=Known(str(rows[0].release), BY_THE_FIX), code=Unknown("the tables don't list it"))
+    if old.choice:
+        fits = any(row.cuda.major == old.choice.wanted.major for row in rows) and not old.choice.variable
+        new = new._replace(choice=None) if fits else new
+    elif not any(row.cudnn for row in rows):
+        loads = [load for load in old.all_loads() if state.matrices.family(load.name) != "cudnn"]
+        new = new._replace(loads=Known(tuple(loads), BY_THE_FIX))
+    return snapshot._replace(consumers=tuple(new if one is old else one for one in snapshot.consumers))
 
 
-def _version_installed(state: State, family: str, major: int, wanted: Requirement) -> Fact[Version]:
-    """The installer takes the newest that is admitted. Only cuDNN's version is ever judged."""
-    if wanted.specifier.startswith("==") and (pinned := Version.find(wanted.specifier)):
-        return Known(pinned, BY_THE_FIX)
-    rows = state.matrices.store.rows("cudnn") if family == "cudnn" else []
-    admitted = [row.cudnn for row in rows if row.cuda.major == major and wanted.admits(row.cudnn)]
-    return Known(max(admitted), BY_THE_FIX) if admitted else Unknown("the installer chooses it")
+def _framework_brought_by(state: State, wanted: Requirement) -> Build | None:
+    """Asked for an extension that is installed, the installer adds the framework that it pins, if there is none."""
+    for one in state.snapshot.consumers:
+        is_asked_for = one.package == wanted.name and wanted.admits_release(one.release.otherwise(""))
+        if is_asked_for and one.framework and state.snapshot.consumer(one.framework) is None:
+            return builds.pinned_build(state.case, one)
+    return None
 
 
-def _with_library(state: State, family: str, major: int, wanted: Requirement) -> State:
-    """The frameworks for that CUDA then load a new copy, unless a variable puts another ahead of it."""
-    new = Library(
-        path=f"{wanted.name}/{family}",
-        name=family,
-        version=_version_installed(state, family, major, wanted),
-        cuda_major=Known(major, BY_THE_FIX),
-    )
+def _with_pinned_framework(state: State, build: Build) -> State:
+    """The installer also moves the extensions that the asking one requires. We have read none of the new files."""
+    state = _with_build(state, build)
+    consumers = [unread(one) if one.framework == build.package else one for one in state.snapshot.consumers]
+    # The framework's own wheels take the place of those that were uninstalled.
+    consumers = [unread(one) if _waits_for_wheels(state, one, build) else one for one in consumers]
+    return state.having(state.snapshot._replace(consumers=tuple(consumers)))
 
-    def takes_it(consumer: Consumer) -> bool:
-        return consumer.kind == "framework" and consumer.cuda_major() == major
 
-    def replaced(consumer: Consumer, load: Load) -> Load | None:
-        is_forced = bool(load.copies) and load.copies[0].via in (search.LD_LIBRARY_PATH, search.LD_PRELOAD)
-        return None if takes_it(consumer) and state.matrices.family(load.name) == family and not is_forced else load
+def _waits_for_wheels(state: State, consumer: Consumer, build: Build) -> bool:
+    if not consumer.is_python or consumer.name == build.package:
+        return False
+    finds_wheels = consumer.kind == "framework" and consumer.cuda_major() == build.cuda.major
+    return finds_wheels or (consumer.kind == "package" and any(one.path in state.deleted for one in consumer.all_loads()))
 
-    snapshot = with_loads(state.snapshot, replaced)
-    consumers = []
-    for before, after in zip(state.snapshot.consumers, snapshot.consumers, strict=True):
-        if any(replaced(before, load) is None for load in before.all_loads()):
-            load = Load(soname=family, name=family, copies=(Copy(new.path, BY_THE_FIX),))
-            after = after._replace(loads=Known((*after.all_loads(), load), BY_THE_FIX))
-        consumers.append(after)
-    return state.having(snapshot._replace(consumers=tuple(consumers), libraries=(*snapshot.libraries, new)))
+
+def _with_numpy(snapshot: Snapshot, wanted: Requirement) -> Snapshot:
+    if wanted.admits_release("2.0"):
+        return snapshot
+    return snapshot._replace(consumers=tuple(one._replace(for_numpy_1="") for one in snapshot.consumers))

@@ -1,12 +1,14 @@
 """Setting a variable. What that does follows from the variable's name, and from its old and new value."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import AFTERWARDS, BY_THE_FIX, State, cuda_asked_again, driver_asked_again, with_loads
+from gpucompat.fixes.steps.tools import led_by_variable
 from gpucompat.model import search
-from gpucompat.model.consumer import Consumer, Copy, Load
+from gpucompat.model.consumer import Consumer, Copy, HiddenCopy, Load
 from gpucompat.model.facts import Absent, Fact, Known
 from gpucompat.model.host import BUILD_VARIABLES, NVCC_FLAG_VARIABLES, Compiler, DriverFile, FoundBy
 from gpucompat.model.paths import file_name, folder_of
@@ -26,7 +28,7 @@ class SetVariable(NamedTuple):
         return [shell.set(self.name, self.value)]
 
     def effect(self, state: State) -> State:
-        snapshot = self._consequences(state.case)
+        snapshot = led_by_variable(self._consequences(state.case), self.name, self.value)
         variables = dict(snapshot.host.variables.otherwise({}))
         if self.value is None:
             variables.pop(self.name, None)
@@ -35,15 +37,62 @@ class SetVariable(NamedTuple):
         return state.having(snapshot._replace(host=snapshot.host._replace(variables=Known(variables, BY_THE_FIX))))
 
     def _consequences(self, case: Case) -> Snapshot:
-        if self.name in search.VARIABLES:
+        if self.name in search.VARIABLES and (self.name != search.PATH or case.os == "windows"):
             return _with_search_path(case, self.name, self.value)
         if self.name == "CUDA_VISIBLE_DEVICES":
             return cuda_asked_again(case.snapshot)
+        if self.name == "PYTHONPATH":
+            kept = entries_of(case, self.name, self.value)
+            return _uncovered(case.snapshot, lambda copy: copy.setting == "PYTHONPATH" and copy.entry not in kept)
+        if self.name == "PYTHONNOUSERSITE" and self.value:
+            return _uncovered(case.snapshot, lambda copy: copy.setting == "user site")
         if self.name == "CUDA_HOME":
             return _with_cuda_home(case.snapshot, self.value)
         if self.value and self.name in ("NVCC_CCBIN", *NVCC_FLAG_VARIABLES, *BUILD_VARIABLES):
             return _with_compiler(case.snapshot, self.name, self.value)
-        return case.snapshot
+        return case.snapshot if self.value else _picking_for_themselves(case.snapshot, self.name)
+
+
+def unread(consumer: Consumer) -> Consumer:
+    """The same package, of whose files nothing is known any longer."""
+    return Consumer(
+        name=consumer.name,
+        kind=consumer.kind,
+        package=consumer.package,
+        release=consumer.release,
+        backend=consumer.backend,
+        framework=consumer.framework,
+        tools=consumer.tools,
+    )
+
+
+def _picking_for_themselves(snapshot: Snapshot, variable: str) -> Snapshot:
+    consumers = []
+    for one in snapshot.consumers:
+        is_freed = one.choice and one.choice.variable == variable and one.choice.fits_without_variable
+        consumers.append(unread(one) if is_freed else one)
+    return snapshot._replace(consumers=tuple(consumers))
+
+
+def _uncovered(snapshot: Snapshot, is_uncovered: Callable[[HiddenCopy], bool]) -> Snapshot:
+    """The environment's own copies are imported again. We have not read those, nor what loads on top of them."""
+    python = snapshot.python.get()
+    if python is None:
+        return snapshot
+    releases = {copy.name: copy.release for copy in python.hidden if is_uncovered(copy)}
+    changed = {one.name for one in snapshot.consumers if one.package in releases}
+    consumers = []
+    for one in snapshot.consumers:
+        if one.package in releases:
+            one = unread(one)._replace(release=Known(releases[one.package], BY_THE_FIX))
+        elif changed & {one.framework, *one.links}:
+            one = unread(one)._replace(requires=one.requires)
+        consumers.append(one)
+    python = python._replace(
+        packages=Known(snapshot.packages() | releases, BY_THE_FIX),
+        hidden=tuple(copy for copy in python.hidden if copy.name not in releases),
+    )
+    return snapshot._replace(consumers=tuple(consumers), python=Known(python, BY_THE_FIX))
 
 
 def entries_of(case: Case, variable: str, value: str | None) -> list[str]:
@@ -52,7 +101,8 @@ def entries_of(case: Case, variable: str, value: str | None) -> list[str]:
         return []
     if case.os == "windows":
         return value.split(";")
-    return re.split("[: ]" if variable == search.LD_PRELOAD else "[:;]", value)
+    separators = {search.LD_PRELOAD: "[: ]", search.LD_LIBRARY_PATH: "[:;]"}
+    return re.split(separators.get(variable, ":"), value)
 
 
 def _with_search_path(case: Case, variable: str, value: str | None) -> Snapshot:

@@ -9,7 +9,7 @@ from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import File
-from gpucompat.probes.native.sonames import cuda_of_digits
+from gpucompat.probes.native.sonames import cuda_of_digits, is_nvidias
 
 
 def _compiler(binary: Binary) -> Fact[str]:
@@ -61,8 +61,8 @@ def _with_gpu_code(consumer: Consumer, binary: Binary, path: str) -> tuple[Consu
 def _runtime_linkage(consumer: Consumer, binary: Binary, linked: dict[str, str]) -> Linkage | None:
     if "cudart" in linked:
         return "shared"
-    # Searching a file for text is slow, so one without GPU code is searched only if the user named it.
-    if not binary.fatbins() and consumer.kind != "binary":
+    # Searching a file for text is slow, so a framework's extension is searched only if it has GPU code.
+    if not binary.fatbins() and consumer.kind not in ("binary", "package"):
         return None
     return "static" if binary.text_after(b"cudaErrorInsufficientDriver") is not None else None
 
@@ -77,7 +77,7 @@ def _cuda_of_sonames(context: Context, linked: dict[str, str], path: str) -> Ver
 
 
 def _leads_to_the_driver(context: Context, library: str) -> bool:
-    if library.lower() in ("libcuda.so.1", "nvcuda.dll"):
+    if is_nvidias(library):
         return True
     return any(framework.extensions.is_cuda_library(library) for framework in context.matrices.frameworks)
 

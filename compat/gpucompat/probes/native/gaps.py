@@ -1,6 +1,7 @@
 """Symbols and versions that a loaded file needs and no loaded file gives."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from gpucompat.formats import mangling
@@ -15,6 +16,7 @@ from gpucompat.probes.loader.process import Loaded, Process
 SHOWN = 3
 # This many of the missing symbols are enough to tell whether the string ABI explains them.
 _SAMPLED = 20
+_OF_THE_DRIVER = re.compile(r"(?:cu|nvml)[A-Z]")
 Chooser = Callable[[Import], bool]
 
 
@@ -126,7 +128,7 @@ def _lacking_symbols(
     """By the library that should have them, or under "" where the format does not name one."""
     imports = {item.name: item for item in _nvidia_imports(context, process, binary)}
     if chooser and not (isinstance(binary, Elf) and _lacks_a_library(process, binary)):
-        chosen = {item.name: item for item in binary.imports() if chooser(item)}
+        chosen = {item.name: item for item in binary.imports() if chooser(item) and not _is_the_drivers(item, binary)}
         imports = {**chosen, **imports}
     scope = _scope(process, binary)
     lacking: dict[str, list[str]] = {}
@@ -144,6 +146,15 @@ def _lacking_symbols(
     return lacking
 
 
+def _is_the_drivers(item: Import, binary: Binary) -> bool:
+    """The driver comes with the machine that runs the program, so what it lacks or has here says nothing."""
+    return _OF_THE_DRIVER.match(item.name) is not None and any(map(_is_the_driver, binary.needed))
+
+
+def _is_the_driver(library: str) -> bool:
+    return library.startswith(("libcuda.so", "libnvidia-ml.so"))
+
+
 def _scope(process: Process, binary: Binary) -> list[Binary]:
     """The files that may give a symbol in place of its library: for ELF any loaded one, with the likeliest first."""
     if not isinstance(binary, Elf):
@@ -156,7 +167,8 @@ def _scope(process: Process, binary: Binary) -> list[Binary]:
 def _lacks_a_library(process: Process, binary: Binary) -> bool:
     """If it does, that library's symbols are missing too, and ELF does not say which ones they are."""
     return any(
-        not _binary(process, name) and not process.is_builtin(name) and "libcuda." not in name for name in binary.needed
+        not _binary(process, name) and not process.is_builtin(name) and not _is_the_driver(name)
+        for name in binary.needed
     )
 
 

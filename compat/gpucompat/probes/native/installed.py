@@ -160,6 +160,8 @@ def _search_for(recorder: Recorder, wanted: set[str]) -> dict[str, str]:
 def representatives(recorder: Recorder, consumers: list[Consumer]) -> dict[str, str]:
     """For each library that no program is known to load, the copy that a user would say is installed."""
     programs = [one for one in consumers if one.kind not in ("toolkit", "wheels") and one.uses_cuda()]
+    # A package that is built for no particular CUDA takes whichever is installed.
+    programs = [one for one in programs if one.kind != "package" or one.cuda.get()]
     loaded = {load.name for one in programs for load in one.all_loads() if load.copies}
     wanted = {kind.name: kind for kind in _main_libraries(recorder) if kind.name not in loaded and not kind.family}
     # Beside a program only the wheels count, because the toolkit's and the system's copies say nothing about it.

@@ -105,7 +105,7 @@ class Recorder:
             load = load._replace(lost_from=loss.wheel, lost_with_headers=loss.with_headers)
         return load
 
-    def _comes_with_the_driver(self, name: str) -> bool:
+    def comes_with_the_driver(self, name: str) -> bool:
         if name.lower().startswith(_OF_THE_DRIVER):
             return True
         # On a Jetson, the container runtime mounts these into an image as it starts.
@@ -137,12 +137,12 @@ class Recorder:
         whole_system = context.machine.windows or bool(next(process.matches("libc.so.6", None), None))
         loads = []
         for key, need in process.needs.items():
-            if self._comes_with_the_driver(need.name):
+            if self.comes_with_the_driver(need.name):
                 continue
             real = need.loaded.file.real if need.loaded else ""
             is_new = not before or before.needs.get(key) is not need
             if real in providers or (is_new and self._is_worth_recording(need, whole_system)):
-                loads.append(self.load_of(process, need, may_load=consumer.kind == "framework"))
+                loads.append(self.load_of(process, need, may_load=consumer.kind in ("framework", "package")))
         bound = {need.loaded.file.real for need in process.needs.values() if need.loaded}
         loads += self._unbound(process, (loaded for loaded in files if loaded.file.real not in bound))
         consumer = consumer._replace(loads=Known(tuple(loads), "the loader's search"), gaps=found)

@@ -14,7 +14,7 @@ from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Process
 from gpucompat.probes.native import builds
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import extensions
+from gpucompat.probes.packages.discovery import Discovery
 from gpucompat.probes.python.interpreter import started_interpreter
 
 
@@ -94,14 +94,13 @@ def _process_with(recorder: Recorder, path: str, binary: Binary) -> Process:
     return process
 
 
-def observe(recorder: Recorder, path: str, frameworks: list[Consumer]) -> Consumer:
+def observe(recorder: Recorder, path: str, discovery: Discovery | None) -> Consumer:
     context = recorder.context
     file = context.binaries.get(path)
     binary = file.binary
     assert binary
-    host = next((one for one in frameworks if one.name == extensions.framework_of(context.matrices, binary)), None)
-    if host and host.name in recorder.processes and not binary.executable:
-        return extensions.judge_file(recorder, path, host, recorder.processes[host.name])
+    if discovery and not binary.executable and (in_context := discovery.judge_file(path)):
+        return in_context
     windows = not isinstance(binary, Elf)
     process = _process_with(recorder, path, binary)
     name = file_name(path)

@@ -1,9 +1,22 @@
 """The versions that the file names of NVIDIA's libraries hold."""
 
+import re
+
 from gpucompat.model.version import Version
 
 # No major is as high as this, and no "major and minor without the dot" is as low.
 _LOWEST_JOINED = 50
+# This covers more of NVIDIA's libraries than the catalogue, which has only those whose releases we can judge.
+_OF_NVIDIA = re.compile(
+    r"(?:lib)?(?:cuda(?![a-z])|cudart|cublas|cudnn|cudss|cufft|cufile|cupti|curand|cusolver|cusparse|custatevec|cutensor"
+    r"|nccl(?![a-z_])|npp[a-z]{1,4}(?![a-z])|nvcomp|nvcuda|nvcuvid|nvidia-|nvinfer|nvjitlink|nvjpeg|nvml|nvrtc|nvshmem|nvtoolsext|nvvm)",
+    re.I,
+)
+
+
+def is_nvidias(file_name: str) -> bool:
+    """Whether a library of this name is part of CUDA, of the driver, or of NVIDIA's libraries on top of them."""
+    return _OF_NVIDIA.match(file_name) is not None
 
 
 def soname(name: str, digits: str, windows: bool) -> str:

@@ -1,4 +1,4 @@
-"""The frameworks of a Python environment, with what each will load and the extensions that link it."""
+"""The frameworks of a Python environment, with what each will load."""
 
 import importlib
 
@@ -9,7 +9,7 @@ from gpucompat.model.facts import Unknown
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import extensions
+from gpucompat.probes.packages import numpy_abi
 from gpucompat.probes.packages.site import Site
 from gpucompat.probes.packages.startup import Startup
 from gpucompat.probes.python.environment import Environment
@@ -41,12 +41,14 @@ def _loading(site: Site, consumer: Consumer) -> tuple[tuple[Step, ...], bool]:
     return (found[0].steps, found[1]) if found else ((), False)
 
 
-def observe(recorder: Recorder, environment: Environment, descriptor: Descriptor) -> list[Consumer]:
-    """The framework and its extensions; nothing if it is not installed."""
+def observe(recorder: Recorder, environment: Environment, descriptor: Descriptor) -> Consumer | None:
+    """None if it is not installed."""
     site = _site_of(recorder.context, environment, descriptor)
     if site is None:
-        return []
+        return None
     consumer = _read(site)
+    if library := site.find(*descriptor.numpy_library):
+        consumer = consumer._replace(for_numpy_1=numpy_abi.built_for_numpy_1(recorder.context, environment, [library]))
     steps, modelled = _loading(site, consumer)
     cuda = consumer.cuda.get()
     if cuda is None:
@@ -54,17 +56,17 @@ def observe(recorder: Recorder, environment: Environment, descriptor: Descriptor
         has_extensions = consumer.backend.get() == "cpu" and descriptor.extensions.libraries
         steps = tuple(step for step in steps if has_extensions and step.action in ("open", "folder"))
     if not steps:
-        return [consumer]
+        return consumer
     own_files = [file.replace("{major}", "*") for step in steps if step.action == "open" for file in step.files]
     started = started_interpreter(recorder.context, environment, sample=site.find(*own_files))
     startup = Startup(site, consumer, cuda or Version("0"))
     process = startup.play(started, steps)
     if not startup.opened:
-        return [consumer._replace(loads=Unknown("its compiled libraries are not where we expect them"))]
+        return consumer._replace(loads=Unknown("its compiled libraries are not where we expect them"))
     # What the interpreter itself lacks is not the framework's.
     process.needs = {
         key: need for key, need in process.needs.items() if need.loaded or started.needs.get(key) is not need
     }
     consumer = recorder.complete(consumer._replace(modelled=modelled), process)
     recorder.processes[consumer.name] = process
-    return [consumer, *extensions.observe(recorder, environment, consumer, process)]
+    return consumer

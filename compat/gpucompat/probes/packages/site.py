@@ -38,9 +38,11 @@ class Site(NamedTuple):
         return Known(match[1], file) if match else Unknown(f"{file} does not say")
 
     def assigned(self, where: Assignment) -> Fact[str]:
-        """The string in `name = "value"`, or in `name: Optional[str] = "value"`."""
+        """The string in `name = "value"`, in `name: Optional[str] = "value"`, or in `name = other = "value"`."""
         annotation = r"(?:: [A-Za-z\[\] |]{1,30}?)?"
-        return self.value(where.file, rf"""^{re.escape(where.variable)}{annotation} ?= ?['"]([^'"]{{1,99}})""")
+        return self.value(
+            where.file, rf"""^{re.escape(where.variable)}{annotation} ?= ?(?:\w{{1,40}} = )?['"]([^'"]{{1,99}})"""
+        )
 
     def distributions(self) -> list[Distribution]:
         """Those in this folder that install the package."""

@@ -19,6 +19,19 @@ _CUDNN_OF_CUDA = {11: "8", 12: "9", 13: "9"}
 # These are not part of the toolkit, so the components table lacks them.
 _OTHER_SONAMES = {"nccl": "2", "nvshmem_host": "3"}
 
+# cuda-pathfinder's search: _load_lib_no_cache in its _dynamic_libs/load_nvidia_dynamic_lib.py, release 1.10.2.
+_PATHFINDER = (
+    "nvidia/cu{major}/lib",
+    "nvidia/{folder}/lib",
+    "{CONDA_PREFIX}/lib",
+    "{system}",
+    "{CUDA_HOME}/lib64",
+    "{CUDA_HOME}/lib",
+    "{CUDA_PATH}/lib64",
+    "{CUDA_PATH}/lib",
+    "{cudart}",
+)
+
 
 class _Place(NamedTuple):
     folder: str
@@ -139,19 +152,31 @@ class Startup:
 
     def _find(self, process: Process, step: Step) -> None:
         for name in step.libraries:
-            wanted = self._soname(name)
-            if wanted is None:
-                continue
-            for template in step.folders:
-                if process.holder(wanted) or (template == "{system}" and next(process.matches(wanted, None), None)):
-                    break
-                if template == "{cudart}":
-                    paths = self._beside_cudart(process, wanted)
-                else:
-                    paths = self._in_folders(process, name, (template,), exact=True)
-                if path := next(paths, None):
-                    process.open(path, f"{self._consumer.name}'s own search", step.native)
-            process.request(wanted, None)
+            if step.folders:
+                self._find_in(process, name, step)
+            else:
+                self._pathfind(process, name)
+
+    def _pathfind(self, process: Process, name: str) -> None:
+        """cuda-pathfinder looks for each library that this one needs in the same way, before the loader can."""
+        for earlier in self._context.matrices.catalogue[name].found_first:
+            self._pathfind(process, earlier)
+        self._find_in(process, name, Step("find", folders=_PATHFINDER))
+
+    def _find_in(self, process: Process, name: str, step: Step) -> None:
+        wanted = self._soname(name)
+        if wanted is None:
+            return
+        for template in step.folders:
+            if process.holder(wanted) or (template == "{system}" and next(process.matches(wanted, None), None)):
+                break
+            if template == "{cudart}":
+                paths = self._beside_cudart(process, wanted)
+            else:
+                paths = self._in_folders(process, name, (template,), exact=True)
+            if path := next(paths, None):
+                process.open(path, f"{self._consumer.name}'s own search", step.native)
+        process.request(wanted, None)
 
     def _add_folders(self, process: Process, step: Step) -> None:
         for name in step.files:

@@ -5,7 +5,7 @@ https://packaging.python.org/en/latest/specifications/recording-installed-packag
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from gpucompat.model.errors import InputError
@@ -15,6 +15,7 @@ from gpucompat.model.version import Version
 from gpucompat.system.files import Files
 
 _LONGEST_ROW = 8192
+_LONGEST_HEAD = 1 << 17
 _SYSTEM_MARKERS: dict[System, dict[str, str]] = {
     "linux": {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"},
     "windows": {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows"},
@@ -75,8 +76,8 @@ def _name_and_version(files: Files, site: str, entry: str) -> tuple[str, str]:
 
 def _headers(metadata: str, name: str) -> list[str]:
     """The values of one field. Importing email.parser for it would cost every diagnosis a tenth of its time."""
-    head = metadata.replace("\r\n", "\n").partition("\n\n")[0]
-    return [value.strip() for value in re.findall(rf"^{name}: (.{{1,400}})", head, re.M)]
+    head = metadata.partition("\n\n")[0].partition("\r\n\r\n")[0]
+    return [value.strip() for value in re.findall(rf"\n{name}: (.{{1,400}})", f"\n{head}")]
 
 
 def distributions_in(files: Files, site: str) -> Iterator[Distribution]:
@@ -112,6 +113,7 @@ class Packages:
         self.all = [distribution for site in sites for distribution in distributions_in(files, site)]
         self._first = {distribution.name: distribution for distribution in reversed(self.all)}
         self._records: dict[str, str] = {}
+        self._requirements: dict[str, list[str]] = {}
 
     def get(self, name: str) -> Distribution | None:
         return self._first.get(name)
@@ -140,9 +142,20 @@ class Packages:
         record = self._records.get(distribution.info) or self._read_record(distribution)
         return list(dict.fromkeys(fields[0] for mark in marks for fields in _rows_with(record, mark)))
 
+    def requirement_lines(self, distribution: Distribution) -> list[str]:
+        if distribution.info not in self._requirements:
+            metadata = self._files.text(f"{distribution.info}/METADATA", _LONGEST_HEAD)
+            self._requirements[distribution.info] = _headers(metadata, "Requires-Dist")
+        return self._requirements[distribution.info]
+
+    def was_requested(self, distribution: Distribution) -> bool:
+        """Only pip's mark counts. uv marks every package, and conda's packages keep the mark of their own build."""
+        marked = self._files.is_file(f"{distribution.info}/REQUESTED")
+        return marked and self._files.text(f"{distribution.info}/INSTALLER", 99).strip() == "pip"
+
     def _needs(self, distribution: Distribution) -> dict[str, list[_Need]]:
         needs: dict[str, list[_Need]] = {}
-        for line in _headers(self._files.text(f"{distribution.info}/METADATA", 1 << 17), "Requires-Dist"):
+        for line in self.requirement_lines(distribution):
             text, _, marker = line.partition(";")
             if "extra" in marker:
                 continue
@@ -163,10 +176,12 @@ class Packages:
             return needs
         return [need for need in needs if not need.marker or self._platform.satisfies(need.marker) is not False]
 
-    def requires(self, distribution: Distribution) -> dict[str, str]:
+    def requires(self, distribution: Distribution, only: Collection[str] | None = None) -> dict[str, str]:
         """Its requirements, but not those of extras or of other platforms. One that stays ambiguous is left out."""
         found = {}
         for name, needs in self._needs(distribution).items():
+            if only is not None and name not in only:
+                continue
             specifiers = {need.requirement.specifier for need in self._applying(needs)}
             if len(specifiers) == 1:
                 found[name] = specifiers.pop()

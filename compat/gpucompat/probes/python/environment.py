@@ -13,6 +13,7 @@ from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.host.operating_system import conda_program
 from gpucompat.probes.python.distributions import Packages, Platform
+from gpucompat.probes.python.graph import Graph
 from gpucompat.system.process import start_foreign_script
 
 _USUAL_ENVIRONMENTS = ("opt/*", "venv", ".venv", "*/.venv", "*/venv", "opt/*/.venv", "home/*/.venv", "home/*/venv")
@@ -22,6 +23,7 @@ class Environment(NamedTuple):
     python: Python
     sites: tuple[str, ...]  # sys.path without the standard library
     packages: Packages
+    graph: Graph
 
 
 class _Layout(NamedTuple):
@@ -201,6 +203,10 @@ def _installer(context: Context, prefix: str, packages: Packages) -> Installer:
     return "pip"
 
 
+def _is_own_site(context: Context, site: str, prefix: str) -> bool:
+    return site.endswith("-packages") and site.startswith(context.files.real(prefix))
+
+
 def find_environment(context: Context, wanted: str | None) -> Environment | None:
     interpreter = _named(context, wanted) if wanted is not None else _default(context)
     if interpreter is None:
@@ -226,8 +232,9 @@ def find_environment(context: Context, wanted: str | None) -> Environment | None
         conda=(conda_program(context.machine) or "conda") if conda_packages else "",
         packages=Known(packages.versions(), "dist-info folders"),
         conda_packages=conda_packages,
+        site=next((site for site in sites if _is_own_site(context, site, layout.prefix)), ""),
     )
-    return Environment(python=python, sites=sites, packages=packages)
+    return Environment(python=python, sites=sites, packages=packages, graph=Graph(packages))
 
 
 def _conda_packages(context: Context, prefix: str) -> dict[str, str]:

@@ -26,7 +26,7 @@ def compatible_series(cuda: Version) -> Version:
 @rule(
     "driver-too-old",
     "driver-too-old",
-    consumers("framework", "binary", "wheels", "toolkit"),
+    consumers("framework", "package", "binary", "wheels", "toolkit"),
     caused_by=["driver-mismatch", "forward-compat"],
     tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
 )

@@ -65,7 +65,7 @@ def _victims(library: Library, major: int) -> list[Owner]:
     return [wheel for wheel in library.displaced if wheel.cuda_major == major]
 
 
-@rule("wheel-overwritten", "cuda-mixed", consumers("framework", "wheels"))
+@rule("wheel-overwritten", "cuda-mixed", consumers("framework", "package", "wheels"))
 def wheel_overwritten(consumer: Consumer, case: Case) -> Verdict:
     """A wheel's files were overwritten by its twin for another CUDA major.
 
@@ -93,7 +93,7 @@ def wheel_overwritten(consumer: Consumer, case: Case) -> Verdict:
     return Fail(f"{message}.", evidence, "Uninstall the twin, then reinstall the other.", remedies, key=first.path)
 
 
-@rule("wheel-files-deleted", "cuda-mixed", consumers("framework", "wheels"), caused_by=["wheel-overwritten"])
+@rule("wheel-files-deleted", "cuda-mixed", consumers("framework", "package", "wheels"), caused_by=["wheel-overwritten"])
 def wheel_files_deleted(consumer: Consumer, case: Case) -> Verdict:
     """A wheel is listed as installed, and its library and headers are gone.
 
@@ -135,7 +135,7 @@ def _leftover_majors(case: Case, loads: list[Load]) -> set[int]:
 @rule(
     "cuda-mixed",
     "cuda-mixed",
-    consumers("framework", "binary", "toolkit"),
+    consumers("framework", "package", "binary", "toolkit"),
     caused_by=["wheel-overwritten", "wheel-files-deleted"],
 )
 def cuda_mixed(consumer: Consumer, case: Case) -> Verdict:
@@ -166,6 +166,8 @@ def cuda_mixed(consumer: Consumer, case: Case) -> Verdict:
     who = f"{consumer.label()} is built for CUDA {major}, but loads"
     if consumer.kind == "toolkit":
         who = f"Programs built with {consumer.label()} load"
+    # Two packages in one process share whichever copy came first, and most calls work with either.
+    shares_a_frameworks = consumer.kind == "package" and winner.via not in search.VARIABLES and not consumer.gaps
     remedies = off_the_path(wrong, fitting)
     if leftovers := _leftover_majors(case, wrong):
         remedies.append(_without_majors(case, leftovers, major))
@@ -174,7 +176,7 @@ def cuda_mixed(consumer: Consumer, case: Case) -> Verdict:
         evidence=evidence,
         fix=f"Remove it, or put CUDA {major}'s own {label} ahead of it.",
         remedies=remedies,
-        severity=lowered_if(not consumer.modelled, case.weight(consumer)),
+        severity=lowered_if(not consumer.modelled or shares_a_frameworks, case.weight(consumer)),
         key=library.path,
     )
 

@@ -16,7 +16,7 @@ from gpucompat.rules.subjects import consumers
 @rule(
     "cudnn-version",
     "cudnn-version",
-    consumers("framework", "binary"),
+    consumers("framework", "package", "binary"),
     caused_by=[*MIXED, "library-shadowed", "library-missing", "library-damaged"],
 )
 def cudnn_version(consumer: Consumer, case: Case) -> Verdict:
@@ -58,7 +58,7 @@ def _is_in_nvidias(case: Case, gap: Gap) -> bool:
 @rule(
     "library-too-old",
     "package-mismatch",
-    consumers("framework", "binary", "extension"),
+    consumers("framework", "package", "binary", "extension"),
     caused_by=[*MIXED, "library-shadowed", "cudnn-version", "library-missing", "extension-mismatch"],
 )
 def library_too_old(consumer: Consumer, case: Case) -> Verdict:

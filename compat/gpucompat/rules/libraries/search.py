@@ -1,12 +1,21 @@
 """Libraries that are hidden by a wrong copy, damaged, or missing."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from gpucompat.model.consumer import Consumer, Library, Load
+from gpucompat.model.consumer import Consumer, ConsumerKind, Library, Load
 from gpucompat.model.facts import NotApplicable
 from gpucompat.model.paths import file_name, folder_of
-from gpucompat.model.remedies import AddEntry, Administer, InstallLibraries, OtherBuild, Remedy
+from gpucompat.model.remedies import (
+    AddEntry,
+    Administer,
+    InstallLibraries,
+    NewerRelease,
+    OtherBuild,
+    Remedy,
+    SupplyLibraries,
+)
 from gpucompat.model.search import ON_REQUEST
+from gpucompat.model.version import Version
 from gpucompat.model.words import listing, sentences
 from gpucompat.rules.base import Evidence, Fail, Pass, Verdict, error_unless, rule
 from gpucompat.rules.builds import built_cudnn, cudnn_fits
@@ -94,7 +103,7 @@ def _by_cudnn_version(case: Case, consumer: Consumer, loads: list[Load]) -> _Sha
 @rule(
     "library-shadowed",
     "library-shadowed",
-    consumers("framework", "binary", "extension", cuda_only=False),
+    consumers("framework", "package", "binary", "extension", cuda_only=False),
     caused_by=MIXED,
 )
 def library_shadowed(consumer: Consumer, case: Case) -> Verdict:
@@ -131,12 +140,7 @@ def library_shadowed(consumer: Consumer, case: Case) -> Verdict:
     )
 
 
-@rule(
-    "library-damaged",
-    "library-missing",
-    consumers("framework", "binary", "extension", "wheels", "toolkit", cuda_only=False),
-    caused_by=MIXED,
-)
+@rule("library-damaged", "library-missing", consumers(*get_args(ConsumerKind), cuda_only=False), caused_by=MIXED)
 def library_damaged(consumer: Consumer, case: Case) -> Verdict:
     """The copy that will be loaded is cut off, empty, or no library at all.
 
@@ -157,7 +161,7 @@ def library_damaged(consumer: Consumer, case: Case) -> Verdict:
     )
 
 
-def _nearby(case: Case, consumer: Consumer, missing: list[Load]) -> list[str]:
+def nearby_copies(case: Case, consumer: Consumer, missing: list[Load]) -> list[str]:
     """For each load that has one, a copy that lies off the search path and may be for the consumer's CUDA."""
     major, found = consumer.cuda_major(), []
     for load in missing:
@@ -175,6 +179,16 @@ def _is_for_another_cuda_than_the_rest(case: Case, consumer: Consumer) -> bool:
     return bool(here) and consumer.cuda_major() not in here
 
 
+def _other_cudnn(case: Case, missing: list[Load]) -> Version | None:
+    """The installed cuDNN, if what is missing is cuDNN of another major."""
+    wanted = {Version.find(load.soname.partition(".so.")[2]) for load in missing if load.name.startswith("cudnn")}
+    for wheel in nvidia_wheels(case):
+        version = Version.find(wheel.version) if wheel.name.startswith("nvidia-cudnn") else None
+        if version and wanted and version.cut(1) not in wanted:
+            return version
+    return None
+
+
 def _supplying(case: Case, consumer: Consumer, missing: list[Load], nearby: list[str]) -> list[Remedy]:
     remedies = reinstalling_wheels(case, missing)
     if nearby:
@@ -184,6 +198,10 @@ def _supplying(case: Case, consumer: Consumer, missing: list[Load], nearby: list
     families = tuple(dict.fromkeys(case.matrices.family(load.name) for load in missing if load.name))
     if not families:
         return remedies
+    if consumer.kind in ("package", "extension"):
+        supply, newer = SupplyLibraries(consumer.name), NewerRelease(consumer.name)
+        # An older cuDNN would replace the one that is installed, so a release that does without it is tried first.
+        return remedies + ([newer, supply] if _other_cudnn(case, missing) else [supply, newer])
     # Where there is a wheel for each CUDA, the smallest change is to take the one for the CUDA that is here.
     if case.descriptor(consumer).has_a_wheel_for_each_cuda and _is_for_another_cuda_than_the_rest(case, consumer):
         remedies.append(OtherBuild(consumer.name, same_release=True))
@@ -195,6 +213,8 @@ def _supplying(case: Case, consumer: Consumer, missing: list[Load], nearby: list
 
 def _what_is_missing(consumer: Consumer, missing: list[Load]) -> str:
     names = listing(load.soname for load in missing)
+    if missing[0].weak:
+        return f"{consumer.label()} may ask for {names}, which {'is' if len(missing) == 1 else 'are'} not found."
     if consumer.kind != "wheels" and not all(load.copies for load in missing):
         return f"{consumer.label()} needs {names}, which {'is' if len(missing) == 1 else 'are'} not found."
     message = f"{listing(str(load.lost_from) for load in missing)} lists {names}, which is not on disk."
@@ -204,6 +224,10 @@ def _what_is_missing(consumer: Consumer, missing: list[Load]) -> str:
 
 
 def _why_missing(case: Case, consumer: Consumer, missing: list[Load], nearby: list[str]) -> str:
+    if first := next((load.found_after for load in missing if load.found_after), ""):
+        return f"It is found only if {first} is imported first, which loads it."
+    if consumer.kind != "framework" and (cudnn := _other_cudnn(case, missing)):
+        return f"The cuDNN that is installed is {cudnn}, of another major."
     if nearby:
         return f"A fitting copy lies off the search path, in {folder_of(nearby[0])}."
     major, toolkit = consumer.cuda_major(), case.snapshot.toolkit()
@@ -216,14 +240,15 @@ def _why_missing(case: Case, consumer: Consumer, missing: list[Load], nearby: li
 @rule(
     "library-missing",
     "library-missing",
-    consumers("framework", "binary", "extension", "wheels", cuda_only=False),
-    caused_by=[*MIXED, "extension-mismatch", "library-damaged"],
+    consumers("framework", "package", "binary", "extension", "wheels", cuda_only=False),
+    caused_by=[*MIXED, "extension-mismatch", "no-fitting-library", "partner-mismatch", "library-damaged"],
 )
 def library_missing(consumer: Consumer, case: Case) -> Verdict:
     """A library that the program needs is not found.
 
     TensorFlow and ONNX Runtime then fall back to the CPU without failing: that is an error on a machine
-    with a GPU and in `check`, and a warning elsewhere.
+    with a GPU and in `check`, and a warning elsewhere. It is also a warning for a library that a package only names
+    in its files, or that is found if another package is imported first.
     """
     if not consumer.uses_cuda() and not consumer.loads.get():
         raise NotApplicable
@@ -231,7 +256,9 @@ def library_missing(consumer: Consumer, case: Case) -> Verdict:
     missing = [load for load in required if not load.copies or unfit_substitute(case, consumer, load)]
     if not missing:
         return Pass()
-    nearby = _nearby(case, consumer, missing)
+    # Where some need is certain, the doubtful ones would only blur the message.
+    missing = [load for load in missing if not load.weak] or missing
+    nearby = nearby_copies(case, consumer, missing)
     falls_back = case.descriptor(consumer).falls_back_to_cpu
     message = sentences(
         _what_is_missing(consumer, missing),
@@ -250,7 +277,8 @@ def library_missing(consumer: Consumer, case: Case) -> Verdict:
         evidence={load.soname: f"needed by {load.needed_by or consumer.name}" for load in shown},
         fix=fix,
         remedies=_supplying(case, consumer, missing, nearby),
-        severity=error_unless(cpu_may_be_meant or may_find_it),
+        severity=error_unless(cpu_may_be_meant or may_find_it or missing[0].weak),
+        cause="cudnn-version" if consumer.kind != "framework" and _other_cudnn(case, missing) else "",
         key=f"{listing(load.soname for load in missing)} {consumer.cuda_major()}",
     )
 

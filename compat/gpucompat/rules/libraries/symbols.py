@@ -9,7 +9,7 @@ from gpucompat.rules.case import Case
 from gpucompat.rules.libraries.loads import is_runtime, lacked, names_of, off_the_path, route
 from gpucompat.rules.subjects import consumers
 
-_ANY_FILE = consumers("framework", "binary", "extension", cuda_only=False)
+_ANY_FILE = consumers("framework", "package", "binary", "extension", cuda_only=False)
 
 
 def unexplained_gaps(case: Case, consumer: Consumer) -> list[Gap]:
@@ -72,8 +72,16 @@ def cxx_abi(consumer: Consumer, case: Case) -> Verdict:
 @rule(
     "symbol-missing",
     "package-mismatch",
-    consumers("framework", "binary", cuda_only=False),
-    caused_by=["cuda-mixed", "library-shadowed", "library-missing", "library-damaged", "system-runtime", "cxx-abi"],
+    consumers("framework", "package", "binary", cuda_only=False),
+    caused_by=[
+        "cuda-mixed",
+        "library-shadowed",
+        "library-missing",
+        "library-damaged",
+        "system-runtime",
+        "cxx-abi",
+        "partner-mismatch",
+    ],
 )
 def symbol_missing(consumer: Consumer, case: Case) -> Verdict:
     """A program needs a symbol or version that none of the libraries it loads has."""

@@ -1,0 +1,76 @@
+"""The Python environment as a whole: which copy of a package is imported, and the packages that the user names."""
+
+from gpucompat.model.consumer import HiddenCopy
+from gpucompat.model.facts import Undecidable
+from gpucompat.model.remedies import DropEntry, Remedy, SkipUserSite
+from gpucompat.model.requirement import canonical
+from gpucompat.model.words import listing
+from gpucompat.rules.base import Evidence, Fail, Pass, Tag, Verdict, error_unless, rule
+from gpucompat.rules.case import Case
+
+
+def _hidden_copies(case: Case) -> list[tuple[str, HiddenCopy]]:
+    python = case.snapshot.python.get()
+    found = []
+    for copy in python.hidden if python else ():
+        if consumer := case.demands.called(copy.name):
+            found.append((consumer.name, copy))
+    return found
+
+
+def _does_harm(case: Case, name: str) -> bool:
+    """Whether the copy that wins has an error, or a package that is loaded on top of it has."""
+    affected = {one.name for one in case.snapshot.consumers if name in (one.name, one.framework, *one.links)}
+    verdicts = [outcome.verdict for outcome in case.earlier if outcome.subject in affected]
+    return any(isinstance(verdict, Fail) and verdict.severity == "error" for verdict in verdicts)
+
+
+@rule("package-shadowed", "library-shadowed", _hidden_copies, tags=[Tag.EXPLAINS_ITS_SUBJECT])
+def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
+    """Another release of a package, from the user site or PYTHONPATH, is imported in place of the environment's.
+
+    It is an error if that copy, or a package on top of it, fails. Otherwise it may be meant, and is a warning.
+    """
+    consumer, release = case.demands.called(copy.name), case.snapshot.release(copy.name)
+    assert consumer
+    evidence: Evidence = {"imported": copy.winner_site, "hidden": copy.site}
+    if release == copy.release:
+        return Pass(evidence)
+    harmful = _does_harm(case, consumer.name)
+    python = case.snapshot.python.need()
+    # Without an environment, the user site is the usual way to get a newer release than the system's.
+    if copy.setting == "user site" and python.prefix in ("/usr", "/usr/local") and not harmful:
+        return Pass(evidence)
+    remedy: Remedy = SkipUserSite()
+    why, fix = "the user site comes first", "Set PYTHONNOUSERSITE=1, or uninstall the copy in the user site."
+    if copy.setting == "PYTHONPATH":
+        remedy = DropEntry("PYTHONPATH", (copy.entry,))
+        why, fix = "PYTHONPATH comes first", f"Take {copy.entry} off PYTHONPATH."
+    message = (
+        f"Python imports {copy.name} {release} from {copy.winner_site}, in place of this environment's "
+        f"{copy.release} in {copy.site}, because {why}."
+    )
+    return Fail(message, evidence, fix, [remedy], severity=error_unless(not harmful), key=copy.winner_site)
+
+
+def _named_packages(case: Case) -> list[tuple[str, str]]:
+    return [(f"--package {name}", canonical(name)) for name in dict.fromkeys(case.policy.packages)]
+
+
+@rule("package-wanted", "package-mismatch", _named_packages, tags=[Tag.ASKED, Tag.OF_USERS_INPUT])
+def package_wanted(name: str, case: Case) -> Verdict:
+    """A package that --package or the policy file names is not installed.
+
+    If it is, and we find no CUDA in it or in what it requires, it can't be judged.
+    """
+    consumers, python = case.demands.standing_for(name), case.snapshot.python.get()
+    if not consumers and not case.snapshot.release(name) and name not in case.snapshot.conda_packages():
+        if python is None or not python.complete or not python.packages.get():
+            raise Undecidable(f"we could not tell whether {name} is installed")
+        return Fail(f"{name} must be able to use the GPU, and it is not installed.", {}, f"Install {name}.")
+    unread = [one.name for one in consumers if not one.backend.get() or (one.uses_cuda() and one.loads.get() is None)]
+    if unread and case.knowledge.files_were_read:
+        raise Undecidable(f"we could not tell what {listing(unread)} loads")
+    if not any(one.backend.get() == "cpu" or one.can_be_judged() for one in consumers):
+        raise Undecidable(f"we found no CUDA to judge in {name}, or in what it requires")
+    return Pass()
