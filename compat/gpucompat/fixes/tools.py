@@ -16,7 +16,7 @@ from gpucompat.model.words import sentences
 from gpucompat.rules.case import Case
 from gpucompat.rules.driver.ceiling import host_ceiling
 from gpucompat.rules.libraries.loads import nvidia_wheels
-from gpucompat.rules.tools import first_cuda_that_targets, framework_cuda, must_match_framework, ptxas_for
+from gpucompat.rules.tools import first_cuda_that_targets, framework_cuda, ptxas_for
 
 # The major that serves the most drivers and GPUs, for an environment that gives no reason for another.
 _USUAL_MAJOR = 12
@@ -48,6 +48,8 @@ def _from_the_system(case: Case, tool: Tool) -> Change | None:
 
 def _nvcc(case: Case, consumer: Consumer, tool: Tool) -> Change | None:
     cuda, host = framework_cuda(case), case.host
+    if not tool.variable:
+        return None
     for toolkit in _whole_toolkits(case, cuda.major if cuda else None):
         text = f"Point {tool.variable} at {toolkit.root}, which is already installed."
         return setting(case, text, SetVariable(tool.variable, toolkit.root))
@@ -106,7 +108,7 @@ def _change(case: Case, consumer: Consumer, tool: Tool) -> Change | None:
 def supply_tool(remedy: remedies.SupplyTool, case: Case) -> Iterator[Change]:
     consumer = case.snapshot.consumer(remedy.consumer)
     assert consumer
-    lacking = [tool for tool in consumer.tools if not tool.path.get() or must_match_framework(case, consumer, tool)]
+    lacking = [tool for tool in consumer.tools if not tool.path.get() or tool.same_cuda_major]
     changes = [change for tool in lacking if (change := _change(case, consumer, tool))]
     if changes:
         steps: list[Step] = [step for change in changes for step in change.steps]

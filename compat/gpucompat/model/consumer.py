@@ -19,6 +19,8 @@ ToolKind = Literal["c-compiler", "python-headers", "ptxas", "nvcc", "nvvm"]
 Setting = Literal["PYTHONPATH", "user site"]
 TrialOutcome = Literal["ok", "failed", "wrong", "crashed", "hung", "busy", "skipped"]
 
+# Of a Python that is in no environment.
+SYSTEM_PREFIXES = ("/usr", "/usr/local")
 # The subject of the trials that use the driver and NVIDIA's libraries directly.
 CUDA_ITSELF = "CUDA"
 
@@ -32,6 +34,14 @@ class HiddenCopy(NamedTuple):
     winner_site: str
     setting: Setting  # what puts the winner's folder first
     entry: str = ""  # of PYTHONPATH, as it is written there
+
+
+class Unmet(NamedTuple):
+    """A package asks for another release of a consumer than the installed one."""
+
+    package: str
+    name: str
+    specifier: str
 
 
 class Python(NamedTuple):
@@ -48,6 +58,7 @@ class Python(NamedTuple):
     requires: dict[str, tuple[str, ...]] = {}
     requested: tuple[str, ...] = ()
     hidden: tuple[HiddenCopy, ...] = ()
+    unmet: tuple[Unmet, ...] = ()
 
     def release(self, name: str) -> str | None:
         return (self.packages.get() or {}).get(name)
@@ -136,6 +147,7 @@ class Tool(NamedTuple):
     variable: str = ""  # through which the package can be given another
     oldest_gpu: Version | None = None  # it is used only from this capability on
     elsewhere: str = ""  # when there is none: one that is installed, in a folder that is not searched
+    same_cuda_major: bool = False  # it must be of the CUDA major of the framework
 
 
 class Consumer(NamedTuple):
@@ -164,6 +176,10 @@ class Consumer(NamedTuple):
     choice: Choice | None = None
     tools: tuple[Tool, ...] = ()
     for_numpy_1: str = ""  # a file of it that is built against NumPy 1, where NumPy 2 is installed
+    compiles_to_ptx: bool = False  # with NVRTC, as it runs, and it leaves the rest to the driver
+    has_a_cuda_build: bool = False  # this one is without CUDA, and shows that there is another
+    cuda_extras: tuple[str, ...] = ()  # that would install that build
+    only_libraries: bool = False  # it has nothing to import or run, and serves other packages
 
     def label(self) -> str:
         release = self.release.get()

@@ -18,6 +18,7 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
 }
 _SEPARATORS = re.compile(r"[-_.]+")
+_CUDA_IN_A_NAME = re.compile(r"-(?:gpu|cu[0-9]{2,3}|cuda[0-9x]{0,3})(?:-|$)")
 _SHAPE = re.compile(r"([A-Za-z0-9][A-Za-z0-9._+-]*) *(?:\[[^\]]*\])? *\(?([^()]*)\)?")
 _CLAUSE = re.compile(r"(==|!=|<=|>=|~=|<|>|=)([0-9]{1,9}(?:\.[0-9]{1,9}){0,5})(\.\*|\.x)?")
 
@@ -28,6 +29,11 @@ def canonical(name: str) -> str:
     packaging.utils has the same, but importing it would cost every diagnosis a tenth of its time.
     """
     return _SEPARATORS.sub("-", name).lower()
+
+
+def is_named_for_cuda(distribution: str) -> bool:
+    """As NAME-gpu, NAME-cu126 and NAME-cuda12x are."""
+    return _CUDA_IN_A_NAME.search(distribution) is not None
 
 
 def _compare(version: Version, sign: str, bound: Version) -> bool | None:

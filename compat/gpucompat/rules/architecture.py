@@ -265,7 +265,34 @@ def ptx_too_new(consumer: Consumer, case: Case) -> Verdict:
         f"{limit.need()}."
     )
     fix = f"Rebuild it with -arch={by_ptx.target}, or update the driver."
-    remedies = other_builds(consumer)
-    if branch := next((row for row in case.matrices.branches if row.cuda >= needed.value), None):
-        remedies.append(UpgradeDriver(Version.of(branch.branch)))
+    remedies = [*other_builds(consumer), *_driver_for(case, needed.value)]
     return Fail(message, evidence, fix, remedies, severity=by_ptx.severity)
+
+
+def _driver_for(case: Case, cuda: Version) -> list[UpgradeDriver]:
+    return [UpgradeDriver(Version.of(row.branch)) for row in case.matrices.branches if row.cuda >= cuda][:1]
+
+
+@rule(
+    "nvrtc-too-new",
+    "ptx-too-new",
+    consumers("package"),
+    caused_by=["driver-too-old"],
+    tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
+)
+def nvrtc_too_new(consumer: Consumer, case: Case) -> Verdict:
+    """A package has NVRTC compile its kernels to PTX as it runs, and that NVRTC is newer than the driver.
+
+    Minor-version compatibility does not cover PTX. Kernels fail with error 222.
+    """
+    load = next((load for load in consumer.all_loads() if load.name == "nvrtc" and load.copies), None)
+    if load is None or not consumer.compiles_to_ptx or not (case.driver.version.get() or case.driver.ceiling.get()):
+        raise NotApplicable
+    version = case.library(load.path).version
+    cuda = version.need().cut()
+    limit = ceiling(case, cuda)
+    evidence: Evidence = {load.path: version, "the driver's CUDA": limit}
+    if limit.need().meets(cuda):
+        return Pass(evidence)
+    message = f"{consumer.label()} makes PTX with NVRTC {cuda} as it runs; the driver compiles up to {limit.need()}."
+    return Fail(message, evidence, f"Install NVRTC {limit.need()}, or update the driver.", _driver_for(case, cuda))

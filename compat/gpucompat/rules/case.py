@@ -101,8 +101,11 @@ class Case:
     def weight(self, consumer: Consumer) -> Severity:
         """The severity of a misfit. A toolkit or stray wheels that no program here uses do no harm."""
         if consumer.kind == "toolkit" and not self.snapshot.building:
-            has_wheels = any(one.kind == "wheels" for one in self.snapshot.consumers)
-            return "note" if self.programs or has_wheels else "error"
+            asked = [one for one in self.programs if self.demand(one).level in ("named", "asked")]
+            if any(tool.kind == "nvcc" for one in asked for tool in one.tools):
+                return "warning"
+            is_about_others = any(one.kind == "wheels" or one.has_a_cuda_build for one in self.snapshot.consumers)
+            return "note" if self.programs or is_about_others else "error"
         if consumer.kind == "wheels" and self.programs:
             return "note"
         return "error"

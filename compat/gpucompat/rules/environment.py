@@ -1,6 +1,6 @@
 """The Python environment as a whole: which copy of a package is imported, and the packages that the user names."""
 
-from gpucompat.model.consumer import HiddenCopy
+from gpucompat.model.consumer import SYSTEM_PREFIXES, HiddenCopy, Unmet
 from gpucompat.model.facts import Undecidable
 from gpucompat.model.remedies import DropEntry, Remedy, SkipUserSite
 from gpucompat.model.requirement import canonical
@@ -39,7 +39,7 @@ def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
     harmful = _does_harm(case, consumer.name)
     python = case.snapshot.python.need()
     # Without an environment, the user site is the usual way to get a newer release than the system's.
-    if copy.setting == "user site" and python.prefix in ("/usr", "/usr/local") and not harmful:
+    if copy.setting == "user site" and python.prefix in SYSTEM_PREFIXES and not harmful:
         return Pass(evidence)
     remedy: Remedy = SkipUserSite()
     why, fix = "the user site comes first", "Set PYTHONNOUSERSITE=1, or uninstall the copy in the user site."
@@ -51,6 +51,37 @@ def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
         f"{copy.release} in {copy.site}, because {why}."
     )
     return Fail(message, evidence, fix, [remedy], severity=error_unless(not harmful), key=copy.winner_site)
+
+
+def _unmet_requirements(case: Case) -> list[tuple[str, list[Unmet]]]:
+    """What a package asks of one that it links is judged by its symbols instead."""
+    python = case.snapshot.python.get()
+    found: dict[str, list[Unmet]] = {}
+    for unmet in python.unmet if python else ():
+        consumer = case.demands.called(unmet.package)
+        partner = case.demands.called(unmet.name)
+        if not (consumer and partner and {partner.name, unmet.name} & {consumer.framework, *consumer.links}):
+            found.setdefault(consumer.name if consumer else unmet.package, []).append(unmet)
+    return list(found.items())
+
+
+@rule(
+    "requirement-unmet",
+    "package-mismatch",
+    _unmet_requirements,
+    caused_by=["extension-mismatch", "partner-mismatch", "no-fitting-library", "plugin-mismatch"],
+)
+def requirement_unmet(unmet: list[Unmet], case: Case) -> Verdict:
+    """A package asks for another release of a package that uses CUDA than the one that is installed.
+
+    Only its metadata says so, and it may work all the same, so this is a warning.
+    """
+    package = unmet[0].package
+    asked = listing(one.name + one.specifier for one in unmet)
+    installed = listing(f"{one.name} {case.snapshot.release(one.name)}" for one in unmet)
+    message = f"{package} {case.snapshot.release(package)} asks for {asked}, and gets {installed}."
+    fix = f"If it fails, install what it asks for, or a release of {package} for what is here."
+    return Fail(message, {}, fix, severity="warning")
 
 
 def _named_packages(case: Case) -> list[tuple[str, str]]:

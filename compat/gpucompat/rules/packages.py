@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpucompat.model.consumer import Consumer, Owner
 from gpucompat.model.facts import Known, NotApplicable
 from gpucompat.model.remedies import HonourPin, MatchFramework, NewerRelease, OlderNumpy, RepairWheels, Unset
-from gpucompat.model.requirement import Requirement
+from gpucompat.model.requirement import Requirement, is_named_for_cuda
 from gpucompat.model.result import Severity
 from gpucompat.model.version import Version
 from gpucompat.model.words import listing, sentences
@@ -53,7 +53,8 @@ def _misfit(case: Case, extension: Consumer, host: Consumer, pin: Requirement) -
         return _Misfit(f"{made_for}: it needs {listing(of_the_framework)}")
     if breaks_pin:
         return _Misfit(f"{made_for}, though its symbols resolve" if files_were_read else made_for, "warning")
-    if descriptor.has_gpu_operators and extension.backend.get() == "cpu" and host.uses_cuda():
+    has_gpu_operators = descriptor.has_gpu_operators or extension.has_a_cuda_build
+    if has_gpu_operators and extension.backend.get() == "cpu" and host.uses_cuda():
         return _Misfit(f"is a CPU build, so its operators can't take {host.name}'s CUDA tensors", "warning")
     return None
 
@@ -191,14 +192,14 @@ def plugin_mismatch(consumer: Consumer, case: Case) -> Verdict:
 def _cuda_rival(case: Case, consumer: Consumer) -> str | None:
     for name in consumer.rivals:
         flavour = case.descriptor(consumer).flavour(name)
-        if flavour and flavour.backend == "cuda":
+        if (flavour and flavour.backend == "cuda") or (consumer.kind != "framework" and is_named_for_cuda(name)):
             return name
     return None
 
 
-@rule("rival-packages", "package-mismatch", consumers("framework", cuda_only=False))
+@rule("rival-packages", "package-mismatch", consumers("framework", "package", "extension", cuda_only=False))
 def rival_packages(consumer: Consumer, case: Case) -> Verdict:
-    """Two distributions of one framework are installed over each other, such as onnxruntime and onnxruntime-gpu.
+    """Two distributions of one package are installed over each other, such as onnxruntime and onnxruntime-gpu.
 
     It is an error if the CPU one has won where a GPU is expected.
     """
@@ -237,15 +238,17 @@ def _weight_of_cpu_build(case: Case, consumer: Consumer, demand: Demand) -> Seve
     if case.programs or other_accelerator or case.gpu_is_optional(consumer):
         return "note"
     gpu_is_hearsay = isinstance(case.snapshot.gpus, Known) and case.snapshot.gpus.weak
-    return error_unless(consumer.kind == "binary" or gpu_is_hearsay or demand.level != "asked")
+    # Nothing but its being here shows that a package which we don't know was meant for the GPU.
+    is_a_guess = consumer.kind == "binary" or consumer.has_a_cuda_build
+    return error_unless(is_a_guess or gpu_is_hearsay or demand.level != "asked")
 
 
 def _may_be_cpu_builds(case: Case) -> list[tuple[str, Consumer]]:
-    """A package with no descriptor may have no CUDA build at all, so only its being named makes that a fault."""
+    """A package with no descriptor may have no CUDA build at all, so it counts only if it shows one, or is named."""
     found = [one for one in case.snapshot.consumers if one.kind in ("framework", "binary")]
     for one in case.snapshot.consumers:
         if one.kind in ("package", "extension"):
-            is_described = one.kind == "package" and case.descriptor(one).role == "package"
+            is_described = one.kind == "package" and (case.descriptor(one).role == "package" or one.has_a_cuda_build)
             follows_its_framework = case.descriptor(one).picks is not None
             if (is_described and not follows_its_framework) or case.demand(one).level == "named":
                 found.append(one)
@@ -267,6 +270,9 @@ def cpu_only_build(consumer: Consumer, case: Case) -> Verdict:
     advice, demand = case.descriptor(consumer).advice, _cpu_builds_demand(case, consumer)
     message = f"{consumer.label()} is built without CUDA, so it can't use the GPU."
     fix = advice.cpu_fix or "Install or compile a CUDA build of it."
+    if consumer.cuda_extras:
+        message = f"{consumer.label()} is installed without its extra for CUDA, so it can't use the GPU."
+        fix = f"Install {' or '.join(f'{consumer.package}[{extra}]' for extra in consumer.cuda_extras[-3:])}."
     if case.os == "windows":
         message = sentences(message, advice.windows_cpu_reason)
         fix = advice.windows_cpu_fix or fix

@@ -117,14 +117,10 @@ def framework_cuda(case: Case) -> Version | None:
     return next((one.cuda.get() for one in builders), None)
 
 
-def must_match_framework(case: Case, consumer: Consumer, tool: Tool) -> bool:
-    return any(need.kind == tool.kind and need.same_cuda_major for need in case.descriptor(consumer).tools)
-
-
 @rule("tool-for-other-cuda", "toolkit-mismatch", _with_tools, tags=[Tag.WEIGHS_DEMAND])
 def tool_for_other_cuda(consumer: Consumer, case: Case) -> Verdict:
     """A package that compiles as it runs refuses an nvcc of another CUDA major than its framework's."""
-    tool = next((one for one in consumer.tools if must_match_framework(case, consumer, one)), None)
+    tool = next((one for one in consumer.tools if one.same_cuda_major), None)
     cuda = framework_cuda(case)
     if tool is None or cuda is None:
         raise NotApplicable

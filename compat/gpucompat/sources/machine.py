@@ -7,7 +7,7 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from gpucompat.matrix.matrices import Matrices
-from gpucompat.model.consumer import Consumer, Python
+from gpucompat.model.consumer import SYSTEM_PREFIXES, Consumer, Python
 from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.facts import UNSEEN, Absent, Fact, Known, Unknown
 from gpucompat.model.host import Driver, Host, Toolkit
@@ -170,6 +170,12 @@ def _consumers(recorder: Recorder, paths: list[str], guard: _Guard) -> list[Cons
             assert discovery
             if consumer := guard(distribution.name, partial(discovery.observe, distribution), None):
                 found.append(consumer)
+        # The system's Python has many packages that nobody meant to run on a GPU.
+        if discovery and not any(one.can_be_judged() or one.kind == "framework" for one in found):
+            is_the_systems = environment.python.prefix in SYSTEM_PREFIXES
+            named_already = {one.name for one in found}
+            others: list[Consumer] = [] if is_the_systems else guard("package", discovery.cpu_builds, [])
+            found += [one for one in others if one.name not in named_already]
         # NVIDIA's wheels are judged for themselves unless they are a framework's.
         if not any(consumer.uses_cuda() and consumer.kind != "package" for consumer in found):
             found += guard("wheel", lambda: installed.wheels(recorder, environment), [])
@@ -186,11 +192,15 @@ def _with_unique_names(named: list[Consumer], others: list[Consumer]) -> list[Co
 def _python(context: Context, environment: Environment, consumers: list[Consumer]) -> Python:
     """With what the rules need to tell who wants each consumer, and which copy of it is imported."""
     names = [one.package for one in consumers if one.is_python]
-    requires = environment.graph.leading_to(names) if names else {}
+    helpers = [one.package for one in consumers if one.only_libraries]
+    requires = environment.graph.leading_to(names, helpers) if names else {}
     packages = environment.packages
     requested = [name for name in requires if (listed := packages.get(name)) and packages.was_requested(listed)]
     return environment.python._replace(
-        requires=requires, requested=tuple(requested), hidden=tuple(hidden_copies(context, environment, names))
+        requires=requires,
+        requested=tuple(requested),
+        hidden=tuple(hidden_copies(context, environment, names)),
+        unmet=tuple(environment.graph.unmet(requires, names)),
     )
 
 

@@ -219,7 +219,10 @@ def _with_packages(snapshot: Snapshot, packages: dict[str, str]) -> Snapshot:
     python = snapshot.python.get()
     if python is None:
         return snapshot
-    return snapshot._replace(python=Known(python._replace(packages=Known(packages, BY_THE_FIX)), BY_THE_FIX))
+    unmet = tuple(one for one in python.unmet if one.name in packages and one.package in packages)
+    return snapshot._replace(
+        python=Known(python._replace(packages=Known(packages, BY_THE_FIX), unmet=unmet), BY_THE_FIX)
+    )
 
 
 def _with_consumer(snapshot: Snapshot, consumer: Consumer) -> Snapshot:
@@ -288,7 +291,9 @@ def _waits_for_wheels(state: State, consumer: Consumer, build: Build) -> bool:
     if not consumer.is_python or consumer.name == build.package:
         return False
     finds_wheels = consumer.kind == "framework" and consumer.cuda_major() == build.cuda.major
-    return finds_wheels or (consumer.kind == "package" and any(one.path in state.deleted for one in consumer.all_loads()))
+    return finds_wheels or (
+        consumer.kind == "package" and any(one.path in state.deleted for one in consumer.all_loads())
+    )
 
 
 def _with_numpy(snapshot: Snapshot, wanted: Requirement) -> Snapshot:

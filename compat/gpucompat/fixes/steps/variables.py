@@ -91,6 +91,7 @@ def _uncovered(snapshot: Snapshot, is_uncovered: Callable[[HiddenCopy], bool]) -
     python = python._replace(
         packages=Known(snapshot.packages() | releases, BY_THE_FIX),
         hidden=tuple(copy for copy in python.hidden if copy.name not in releases),
+        unmet=tuple(one for one in python.unmet if not releases.keys() & {one.package, one.name}),
     )
     return snapshot._replace(consumers=tuple(consumers), python=Known(python, BY_THE_FIX))
 

@@ -1,18 +1,30 @@
 """Finds every distribution that uses CUDA by what its files say, and works out what it will load."""
 
+from gpucompat.matrix.descriptor import Descriptor, ToolNeed
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.paths import file_name
+from gpucompat.model.requirement import is_named_for_cuda
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import entries
+from gpucompat.probes.packages import entries, tools, variants
 from gpucompat.probes.packages.inventory import Inventory
 from gpucompat.probes.packages.reading import Reading
 from gpucompat.probes.python.distributions import Distribution
 from gpucompat.probes.python.environment import Environment
 
+# How a framework's builder of extensions finds its compiler, which must be of the framework's CUDA major.
+_NVCC_FOR_EXTENSIONS = ToolNeed(
+    kind="nvcc",
+    variables=("CUDA_HOME", "CUDA_PATH"),
+    programs=("nvcc",),
+    places=("/usr/local/cuda/bin/nvcc",),
+    same_cuda_major=True,
+)
+
 
 class Discovery:
     def __init__(self, recorder: Recorder, environment: Environment, frameworks: list[Consumer]) -> None:
         self._recorder = recorder
+        self._context = recorder.context
         self._environment = environment
         self._frameworks = frameworks
         self._inventory = Inventory(recorder.context, environment, frameworks)
@@ -23,25 +35,65 @@ class Discovery:
 
     def observe(self, distribution: Distribution) -> Consumer | None:
         """None if it has nothing to do with CUDA."""
-        descriptor = self._recorder.context.matrices.descriptor(distribution.name)
+        consumer = self._by_its_files(distribution, self._context.matrices.descriptor(distribution.name))
+        writer = self._inventory.overwritten_by.get(distribution)
+        if writer and is_named_for_cuda(distribution.name) and not self._has_cuda(writer):
+            # As with a framework, the distribution whose files are there stands for both.
+            beaten = self._reading(distribution).without_files("cpu")
+            return beaten._replace(package=writer.name, rivals=(distribution.name,))
+        if consumer is None or consumer.backend.get() == "cpu":
+            return None if writer else consumer
+        losers = [one.name for one, other in self._inventory.overwritten_by.items() if other == distribution]
+        return consumer._replace(rivals=tuple(losers))
+
+    def _has_cuda(self, distribution: Distribution) -> bool:
+        return any(native.links_cuda for native in self._inventory.natives(distribution))
+
+    def _by_its_files(self, distribution: Distribution, descriptor: Descriptor) -> Consumer | None:
+        reading = self._reading(distribution)
         if descriptor.role == "package" and descriptor.kernels == "at-run-time" and not descriptor.gpu_library:
-            return self._reading(distribution).without_files("cuda")
-        groups = entries.candidates(self._inventory, distribution, descriptor)
-        if groups:
-            return self._reading(distribution).of_package(groups)
+            return reading.without_files("cuda")
+        if groups := entries.candidates(self._inventory, distribution, descriptor, reading.only_libraries):
+            return reading.of_package(groups)
         if descriptor.role != "package":
-            return None
+            return self._from_source(distribution)
         if descriptor.kernels == "mostly-at-run-time":
-            return self._reading(distribution).without_files("cuda")
-        return self._reading(distribution).without_files(self._other_backend(distribution))
+            return reading.without_files("cuda")
+        return reading.without_files(self._other_backend(distribution))
+
+    def _from_source(self, distribution: Distribution) -> Consumer | None:
+        """A package that has its framework compile its kernels as it is first used."""
+        required = self._environment.graph.always_required_by(distribution.name)
+        builders = [one for one in self._frameworks if self._context.matrices.descriptor(one.name).toolkit_search]
+        if not any(one.uses_cuda() and one.package in required for one in builders):
+            return None
+        if not variants.compiles_its_kernels(self._environment, distribution):
+            return None
+        found = tools.observe(self._context, self._environment, (_NVCC_FOR_EXTENSIONS,))
+        return self._reading(distribution).without_files("cuda")._replace(tools=found)
 
     def _other_backend(self, distribution: Distribution) -> str:
         needed = [name for native in self._inventory.natives(distribution) for name in native.needed]
         return "rocm" if any(name.startswith("libamdhip") for name in needed) else "cpu"
 
+    def cpu_builds(self) -> list[Consumer]:
+        """For an environment with no CUDA in it: the packages, installed for their own sake, that could have some."""
+        graph, found = self._environment.graph, []
+        required = {name for names in graph.requires.values() for name in names}
+        for distribution in self.distributions:
+            if distribution.name in required:
+                continue
+            natives = self._inventory.natives(distribution)
+            largest = [max(natives, key=lambda native: native.size).path] if natives else []
+            extras = variants.unused_cuda_extras(self._environment, distribution)
+            if extras or variants.refuses_the_gpu(self._context, largest):
+                consumer = self._reading(distribution).without_files("cpu")
+                found.append(consumer._replace(has_a_cuda_build=True, cuda_extras=extras))
+        return found
+
     def judge_file(self, path: str) -> Consumer | None:
         """A library that the user names, as its package or its framework loads it. None if it has neither."""
-        inventory, files = self._inventory, self._recorder.context.files
+        inventory, files = self._inventory, self._context.files
         real = files.real(path)
         native = inventory.native(real)
         listed = next((one for one in inventory.named(file_name(path)) if files.real(one) == real), None)

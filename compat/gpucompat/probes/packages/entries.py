@@ -24,12 +24,16 @@ class Entries(NamedTuple):
     choice: Choice | None
 
 
-def candidates(inventory: Inventory, distribution: Distribution, descriptor: Descriptor) -> list[list[Native]]:
+def candidates(
+    inventory: Inventory, distribution: Distribution, descriptor: Descriptor, only_libraries: bool
+) -> list[list[Native]]:
     """The groups of siblings that Python may load, and that lead to CUDA or to a framework."""
     site = f"{distribution.site}/"
     if descriptor.gpu_library:
         paths = [path for path in inventory.paths[distribution] if _is_one_of(path.removeprefix(site), descriptor)]
         loadable = [native for path in paths if (native := inventory.native(path))]
+    elif only_libraries:
+        loadable = inventory.natives(distribution)
     else:
         natives = inventory.natives(distribution)
         needed = {name for native in natives for name in native.needed}
@@ -55,6 +59,7 @@ def choose(
     partners: Partners,
     faults: Callable[[Native], int],
     all_are_main: bool,
+    only_libraries: bool,
 ) -> Entries:
     picks = [siblings.pick(group, f"{distribution.site}/", partners, faults) for group in groups]
     loaded = [pick.loaded for pick in picks if pick.loaded and inventory.uses_cuda(pick.loaded)]
@@ -62,6 +67,9 @@ def choose(
     choice = next((pick.choice for pick in picks if pick.choice), None)
     if all_are_main or not loaded:
         return Entries(main=loaded, side=[], alternatives=alternatives, choice=choice)
+    if only_libraries:
+        # Its other libraries add features, such as the use of several GPUs, for those who link them.
+        return Entries(main=[max(loaded, key=lambda one: one.size)], side=[], alternatives=alternatives, choice=choice)
 
     def weight(native: Native) -> tuple[bool, int]:
         closure = list(inventory.closure(native))

@@ -26,6 +26,7 @@ _LOADS_LIBRARIES = re.compile(r"CDLL|LoadLibrary|load_library|load_nvidia_dynami
 # Code that runs as a package is imported lies near its top, so this much of its source is read, from the top down.
 _MOST_SOURCES = 60
 _LONGEST_SOURCE = 1 << 16
+_MOST_SOURCES_OF_LIBRARIES = 4
 
 
 class Import:
@@ -105,7 +106,8 @@ class Import:
             if not self._context.files.is_file(path):
                 continue
             owner, own_source = self._inventory.owners[path], self._source(self._distribution)
-            loads_by_path = _LOADS_LIBRARIES.search(own_source) is not None
+            # A package of bare libraries leaves that to the one that loads it.
+            loads_by_path = _LOADS_LIBRARIES.search(own_source) is not None or self.only_libraries
             if self.is_of_a_dependency(path) and (loads_by_path or self._loads_its_own(owner)):
                 return path
             # It need not require the wheels or packages that it is ready to use.
@@ -120,11 +122,30 @@ class Import:
                 return path
         return None
 
+    @cached_property
+    def only_libraries(self) -> bool:
+        """Whether it is there for another package to load, with no more Python than makes its folder a package."""
+        distribution = self._distribution
+        if self._descriptor.role == "package" or not self._inventory.paths.get(distribution):
+            return False
+        if not distribution.info or self._has_modules(distribution):
+            return False
+        if len(self._environment.packages.paths(distribution, ".py,")) > _MOST_SOURCES_OF_LIBRARIES:
+            return False
+        return self._environment.graph.is_listed_by_another(distribution.name)
+
+    def runs_nvcc(self) -> bool:
+        return (
+            re.search(r"""nvcc ?= ?['"]nvcc['"]|[\[(]['"]nvcc['"], ?['"]-""", self._source(self._distribution))
+            is not None
+        )
+
+    def _has_modules(self, distribution: Distribution) -> bool:
+        return any(native.is_module for native in self._inventory.natives(distribution))
+
     def _loads_its_own(self, distribution: Distribution) -> bool:
         """Whether importing it loads the libraries that it ships, by its code or as needs of its modules."""
-        paths = self._inventory.paths[distribution]
-        has_modules = any("cpython" in path or ".abi3." in path or path.endswith(".pyd") for path in paths)
-        return has_modules or _LOADS_LIBRARIES.search(self._source(distribution)) is not None
+        return self._has_modules(distribution) or _LOADS_LIBRARIES.search(self._source(distribution)) is not None
 
     def imports(self, module: str, always: bool = False) -> bool:
         """Whether its source imports this module, though its metadata may not say so. `always`: on no condition."""

@@ -7,6 +7,7 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.probes.context import Context
 from gpucompat.probes.native.sonames import is_nvidias
+from gpucompat.probes.packages.conda import builds_with_cuda
 from gpucompat.probes.packages.natives import Native, compiled_files, read_native
 from gpucompat.probes.python.distributions import Distribution
 from gpucompat.probes.python.environment import Environment
@@ -19,8 +20,34 @@ class Inventory:
         self._frameworks = frameworks
         self._hosts = [one for one in context.matrices.frameworks if one.extensions.libraries]
         self._read: dict[str, Native | None] = {}
-        self.paths = compiled_files(context, environment)
-        self.owners = {path: distribution for distribution, paths in self.paths.items() for path in paths}
+        self.conda_builds = list(
+            builds_with_cuda(context, environment.python.prefix, environment.python.conda_packages)
+        )
+        self.paths = compiled_files(context, environment, self.conda_builds)
+        self.owners: dict[str, Distribution] = {}
+        self.overwritten_by: dict[Distribution, Distribution] = {}
+        for distribution, paths in list(self.paths.items()):
+            for path in paths:
+                self._claim(distribution, path)
+
+    def _claim(self, distribution: Distribution, path: str) -> None:
+        """Of two distributions that list one file, it belongs to the one whose RECORD has its size."""
+        earlier = self.owners.setdefault(path, distribution)
+        if (
+            earlier == distribution
+            or self._is_copy_of_nvidias(path)
+            or self._wrote(earlier, path) == self._wrote(distribution, path)
+        ):
+            return
+        writer, loser = (earlier, distribution) if self._wrote(earlier, path) else (distribution, earlier)
+        self.owners[path] = writer
+        self.overwritten_by[loser] = writer
+        self.paths[loser] = [other for other in self.paths[loser] if other != path]
+
+    def _wrote(self, distribution: Distribution, path: str) -> bool:
+        recorded = self._environment.packages.recorded(distribution, path.removeprefix(f"{distribution.site}/"))
+        entry = self._context.files.stat(path)
+        return recorded is not None and entry is not None and recorded.size == entry.size
 
     def is_judged_elsewhere(self, distribution: Distribution) -> bool:
         """Whether it is part of a framework, or holds only libraries of CUDA itself."""

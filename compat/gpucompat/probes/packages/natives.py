@@ -8,6 +8,7 @@ from gpucompat.formats.binary import Binary
 from gpucompat.model.paths import file_name
 from gpucompat.probes.context import Context
 from gpucompat.probes.native.sonames import is_nvidias
+from gpucompat.probes.packages.conda import CondaBuild
 from gpucompat.probes.python.distributions import Distribution
 from gpucompat.probes.python.environment import Environment
 
@@ -107,7 +108,13 @@ def _built_in_place(context: Context, environment: Environment) -> Iterator[tupl
                 yield listed._replace(site=site) if listed else unlisted, _in_folder(context, f"{site}/{name}")
 
 
-def compiled_files(context: Context, environment: Environment) -> dict[Distribution, list[str]]:
+def _is_code_of_conda(path: str, prefix: str) -> bool:
+    return _LIBRARY.search(path) is not None or path.startswith(f"{prefix}/bin/")
+
+
+def compiled_files(
+    context: Context, environment: Environment, builds: list[CondaBuild]
+) -> dict[Distribution, list[str]]:
     """Of each distribution that an import would come to."""
     packages = environment.packages
     winners = [one for one in packages.all if packages.get(one.name) == one]
@@ -115,4 +122,13 @@ def compiled_files(context: Context, environment: Environment) -> dict[Distribut
     for distribution, paths in _built_in_place(context, environment):
         if paths:
             found[distribution.name] = (distribution, paths)
+    prefix = environment.python.prefix
+    for build in builds:
+        paths = [context.files.real(path) for path in build.files if _is_code_of_conda(path, prefix)]
+        # conda often keeps the code of NAME in a package called libNAME.
+        if known := found.get(build.name) or found.get(build.name.removeprefix("lib")):
+            found[known[0].name] = (known[0], list(dict.fromkeys([*known[1], *paths])))
+        elif build.is_top and paths:
+            unlisted = Distribution(name=build.name, version=build.version, site=prefix, info="")
+            found[build.name] = (unlisted, list(dict.fromkeys(paths)))
     return dict(found.values())

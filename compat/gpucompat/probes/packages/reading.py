@@ -5,16 +5,17 @@ from functools import partial
 
 from gpucompat.formats import mangling
 from gpucompat.formats.binary import Import as Symbol
-from gpucompat.matrix.descriptor import ExtensionMarks
+from gpucompat.matrix.descriptor import ExtensionMarks, ToolNeed
 from gpucompat.model.consumer import Consumer, Load
-from gpucompat.model.facts import Absent, Known, first_known
+from gpucompat.model.facts import Absent, Fact, Known, first_known
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.version import Version
+from gpucompat.probes.context import Context
 from gpucompat.probes.loader.process import Process
 from gpucompat.probes.native import gaps
 from gpucompat.probes.native.loads import Recorder
 from gpucompat.probes.native.sonames import is_nvidias
-from gpucompat.probes.packages import entries, numpy_abi, opened, siblings, tools
+from gpucompat.probes.packages import entries, numpy_abi, opened, siblings, tools, variants
 from gpucompat.probes.packages.built import with_build
 from gpucompat.probes.packages.importing import Import
 from gpucompat.probes.packages.inventory import Inventory
@@ -39,6 +40,22 @@ def _is_cxx(symbol: Symbol) -> bool:
     return not symbol.library and bool(mangling.name_prefix(symbol.name))
 
 
+def _is_partners(links: tuple[str, ...], symbol: Symbol) -> bool:
+    """Whether the symbol is in a C++ namespace that is named as one of these distributions is."""
+    namespace = mangling.namespace(symbol.name)
+    return namespace not in ("", "std") and any(
+        namespace == name.removeprefix("lib").partition("-")[0] for name in links
+    )
+
+
+def _compiles_to_ptx(context: Context, native: Native) -> bool:
+    binary = context.binaries.get(native.path).loadable
+    if binary is None or not any("nvrtc" in name for name in native.needed):
+        return False
+    names = {symbol.name for symbol in binary.imports()}
+    return "nvrtcGetPTX" in names and names.isdisjoint(("nvrtcGetCUBIN", "nvrtcGetLTOIR"))
+
+
 class Reading:
     def __init__(
         self,
@@ -59,6 +76,10 @@ class Reading:
         self._import = Import(recorder, environment, inventory, distribution)
         self._framework: Consumer | None = None
         self._is_extension = False
+
+    @property
+    def only_libraries(self) -> bool:
+        return self._import.only_libraries
 
     def _listed(self) -> Consumer:
         """What its metadata and its descriptor say."""
@@ -95,6 +116,7 @@ class Reading:
             partners=self._partners(),
             faults=partial(self._faults, before),
             all_are_main=bool(self._descriptor.gpu_library),
+            only_libraries=self.only_libraries,
         )
         if chosen.main:
             return self._played(self._listed(), before, chosen)._replace(choice=chosen.choice)
@@ -133,7 +155,9 @@ class Reading:
             overridden=(siblings.cuda_in(f"cuda{value}") or Version("0")) if value else None,
         )
 
-    def _choosers(self, natives: Iterable[Native], broken_pins: bool = False) -> dict[str, gaps.Chooser]:
+    def _choosers(
+        self, natives: Iterable[Native], links: tuple[str, ...] = (), broken_pins: bool = False
+    ) -> dict[str, gaps.Chooser]:
         """Which symbols of each file to look up, beside NVIDIA's. Looking up all would take seconds."""
         if self._framework and self._is_extension:
             chooser: gaps.Chooser = partial(
@@ -141,6 +165,8 @@ class Reading:
             )
         elif broken_pins:
             chooser = _is_cxx
+        elif links:
+            chooser = partial(_is_partners, links)
         else:
             return {}
         return {self._context.files.real(one.path): chooser for native in natives for one in self._own_files(native)}
@@ -201,7 +227,13 @@ class Reading:
             consumer = consumer._replace(
                 cuda=first_known(consumer.cuda, as_version(site.assigned(self._descriptor.states.cuda)))
             )
-        consumer = self._recorder.complete(consumer, process, before, self._choosers(loaded, broken_pins))
+        if not consumer.cuda.get() and consumer.uses_cuda():
+            consumer = consumer._replace(cuda=first_known(consumer.cuda, self._cuda_in_conda()))
+        if consumer.kind == "extension" and consumer.backend.get() == "cpu" and self._descriptor.role == "program":
+            refuses = variants.refuses_the_gpu(self._context, (native.path for native in own))
+            consumer = consumer._replace(has_a_cuda_build=refuses)
+        consumer = self._with_its_compiler(consumer, own)
+        consumer = self._recorder.complete(consumer, process, before, self._choosers(loaded, links, broken_pins))
         loads = [self._graded(load, process, certain) for load in consumer.all_loads()]
         modules = [native.path for native in loaded if native.is_module]
         self._context.binaries.release([*closure, *(native.path for native in chosen.alternatives)])
@@ -209,9 +241,26 @@ class Reading:
             loads=Known(tuple(filter(None, loads)), "the loader's search"),
             gaps=consumer.gaps[:_MOST_GAPS],
             links=links,
+            only_libraries=self.only_libraries,
             requires=pins,
             for_numpy_1=numpy_abi.built_for_numpy_1(self._context, self._environment, modules),
         )
+
+    def _with_its_compiler(self, consumer: Consumer, own: list[Native]) -> Consumer:
+        """A package without GPU code gets it from a compiler as it runs."""
+        if any(_compiles_to_ptx(self._context, native) for native in own):
+            return consumer._replace(compiles_to_ptx=True)
+        is_unknown_package = consumer.kind == "package" and self._descriptor.role != "package"
+        if is_unknown_package and consumer.cuda.get() and not consumer.code.get() and self._import.runs_nvcc():
+            need = ToolNeed(kind="nvcc", programs=("nvcc",))
+            return consumer._replace(tools=tools.observe(self._context, self._environment, (need,)))
+        return consumer
+
+    def _cuda_in_conda(self) -> Fact[Version]:
+        for build in self._inventory.conda_builds:
+            if build.cuda and self._distribution.name in (build.name, build.name.removeprefix("lib")):
+                return Known(build.cuda.cut(1), "what its conda package depends on")
+        return Absent("conda does not say")
 
     def _graded(self, load: Load, process: Process, certain: set[str]) -> Load | None:
         """Says how sure it is that the lack of this library stops the package. None leaves it out."""
@@ -233,7 +282,10 @@ class Reading:
                 )
         # An author who requires the wheel has most likely made it load, in a way that we did not see.
         is_required_by_it = any(map(self._import.is_of_a_dependency, load.elsewhere))
-        return load._replace(weak=not is_certain or is_required_by_it)
+        if self.only_libraries and load.elsewhere:
+            # Whoever loads it has the job of finding its needs, and is judged for that.
+            return None
+        return load._replace(weak=not is_certain or is_required_by_it or self.only_libraries)
 
     def _is_of_the_framework(self, name: str) -> bool:
         return self._is_extension and self._inventory.framework_linked((name,)) is not None

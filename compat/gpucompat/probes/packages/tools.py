@@ -33,7 +33,11 @@ def _tool(context: Context, environment: Environment, need: ToolNeed) -> Tool:
         _python_headers(context, environment) if need.kind == "python-headers" else _search(context, environment, need)
     )
     tool = Tool(
-        kind=need.kind, path=path, variable=need.variables[0] if need.variables else "", oldest_gpu=need.oldest_gpu
+        kind=need.kind,
+        path=path,
+        variable=need.variables[0] if need.variables else "",
+        oldest_gpu=need.oldest_gpu,
+        same_cuda_major=need.same_cuda_major,
     )
     if not isinstance(path, Known):
         off_path = (context.machine.program(folder, name) for folder in _USUAL_FOLDERS for name in need.programs)

@@ -1,11 +1,12 @@
 """Which installed distribution requires which."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from gpucompat.model.requirement import canonical
+from gpucompat.model.consumer import Unmet
+from gpucompat.model.requirement import Requirement, canonical
 from gpucompat.probes.python.distributions import Packages
 
 _NAME_AND_EXTRAS = re.compile(r"([\w.-]{1,200}) ?(?:\[([^\]]{0,200})\])?")
@@ -43,6 +44,19 @@ class Graph:
     def always_required_by(self, name: str) -> list[str]:
         return [edge.name for edge in self._edges_of(name) if not edge.under_extras]
 
+    def extras_of(self, name: str) -> list[str]:
+        distribution = self._packages.get(name)
+        lines = self._packages.requirement_lines(distribution) if distribution else []
+        return list(dict.fromkeys(canonical(extra) for line in lines for extra in _EXTRA.findall(line)))
+
+    def required_under(self, name: str, extras: Iterable[str]) -> list[str]:
+        return [edge.name for edge in self._edges_of(name) if not edge.under_extras.isdisjoint(extras)]
+
+    def is_listed_by_another(self, name: str) -> bool:
+        """Whether any installed package requires it, if only under an extra."""
+        others = (other for other in self._packages.versions() if other != name)
+        return any(edge.name == name for other in others for edge in self._edges_of(other))
+
     def may_use(self, name: str) -> list[str]:
         """All that it leads to, the nearest first. Extras count, since nothing records which the user chose."""
         found = {name: None}
@@ -73,10 +87,17 @@ class Graph:
                 waiting += sorted(asked)
         return found
 
-    def leading_to(self, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
-        """The part of the graph through which any of these is required."""
+    def leading_to(self, names: Iterable[str], helpers: Collection[str] = ()) -> dict[str, tuple[str, ...]]:
+        """The part of the graph through which any of these is required.
+
+        Nobody installs `helpers` for their own sake, so an extra that lists one is taken to be what brought it.
+        """
+        requires = {
+            name: required | {edge.name for edge in self._edges_of(name) if edge.name in helpers}
+            for name, required in self.requires.items()
+        }
         required_by: dict[str, list[str]] = {}
-        for name, required in self.requires.items():
+        for name, required in requires.items():
             for other in required:
                 required_by.setdefault(other, []).append(name)
         waiting = [name for name in dict.fromkeys(names) if name in self.requires]
@@ -85,4 +106,14 @@ class Graph:
             new = set(required_by.get(name, ())) - kept
             kept |= new
             waiting += new
-        return {name: tuple(sorted(self.requires[name] & kept)) for name in sorted(kept)}
+        return {name: tuple(sorted(requires[name] & kept)) for name in sorted(kept)}
+
+    def unmet(self, names: Iterable[str], consumers: Collection[str]) -> Iterator[Unmet]:
+        """What any of `names` asks of one of `consumers`, and does not get."""
+        for name in names:
+            distribution, wanted = self._packages.get(name), set(self.always_required_by(name)).intersection(consumers)
+            pins = self._packages.requires(distribution, only=wanted) if distribution and wanted else {}
+            for other, specifier in pins.items():
+                installed = self._packages.get(other)
+                if installed and specifier and Requirement(other, specifier).admits_release(installed.version) is False:
+                    yield Unmet(package=name, name=other, specifier=specifier)

@@ -78,7 +78,9 @@ def _too_old(consumer: Consumer, case: Case, limit: Version | None, evidence: Ev
     remedies = other_builds(consumer)
     if floor:
         remedies.append(UpgradeDriver(floor.minimum))
-    return Fail(message, evidence, f"Use a build for an older CUDA, or install {needs}.", remedies)
+    return Fail(
+        message, evidence, f"Use a build for an older CUDA, or install {needs}.", remedies, case.weight(consumer)
+    )
 
 
 @rule("driver-unfit-for-gpu", "driver-too-old", each_gpu, tags=[Tag.FIT])

@@ -93,4 +93,11 @@ def symbol_missing(consumer: Consumer, case: Case) -> Verdict:
     # A library may leave symbols to the program that opens it.
     may_be_left = not gap.provider and ".so" in file_name(consumer.path)
     fix = "Rebuild it against the installed libraries."
+    owner = mangling.namespace(gap.names[0])
+    if partner := next((name for name in consumer.links if owner and owner in name), None):
+        message = (
+            f"{consumer.label()} was built for another release of {partner} than {case.snapshot.release(partner)}: "
+            f"it needs {lacked(gap)}, which is not there."
+        )
+        fix, may_be_left = f"Install releases of {consumer.name} and {partner} that came out together.", False
     return Fail(message, names_of(gap), fix, severity=error_unless(may_be_left))

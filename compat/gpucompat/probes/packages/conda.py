@@ -1,0 +1,62 @@
+"""conda's packages that are built with CUDA. Their libraries lie outside site-packages, where no RECORD lists them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpucompat.model.requirement import canonical
+from gpucompat.model.version import Version
+from gpucompat.probes.context import Context
+
+_OF_CUDA = re.compile(
+    r"__cuda|cuda-|cudatoolkit|cudnn|cutensor|cusparselt|nccl|nsight|gds-tools|libnpp|libnv|libcu(?!rl|ps|gr|ml|df|vs)"
+)
+_DEPENDS = re.compile(r'"depends": ?\[([^\]]{0,20000})\]')
+# The keys are sorted, so `depends` comes before the list of files, which can take megabytes.
+_HEAD = 1 << 15
+_DISTRIBUTION = re.compile(r"site-packages/([^/]{1,200}?)-[0-9][^/]{0,99}\.(?:dist|egg)-info")
+
+
+class CondaBuild(NamedTuple):
+    name: str  # of the Python distribution that it installs, or else its own
+    version: str
+    cuda: Version | None
+    files: list[str]
+    is_top: bool  # no package with files of its own depends on it
+
+
+def _depends(context: Context, record: str) -> dict[str, str]:
+    listed = _DEPENDS.search(context.files.text(record, _HEAD))
+    return dict(re.findall(r'"([^" ]{1,200}) ?([^"]{0,200})"', listed[1])) if listed else {}
+
+
+def _files(context: Context, record: str) -> list[str]:
+    try:
+        return [str(path).replace("\\", "/") for path in json.loads(context.files.text(record))["files"]]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        context.unread[record] = "it is damaged"
+        return []
+
+
+def builds_with_cuda(context: Context, prefix: str, installed: dict[str, str]) -> Iterator[CondaBuild]:
+    """CUDA's own packages are left out: they are judged as the needs of others."""
+    if not any(map(_OF_CUDA.match, installed)):
+        return
+    folder = f"{prefix}/conda-meta"
+    records = {name.rsplit("-", 2)[0]: f"{folder}/{name}" for name in context.files.names(folder) if "-" in name}
+    depends = {name: _depends(context, records[name]) for name in installed}
+    for name, needs in depends.items():
+        if _OF_CUDA.match(name) or not any(map(_OF_CUDA.match, needs)):
+            continue
+        files = _files(context, records[name])
+        distribution = next(filter(None, map(_DISTRIBUTION.search, files)), None)
+        # A package such as NAME-gpu has no files, and only selects this build.
+        dependents = [other for other in depends if name in depends[other] and not other.startswith(f"{name}-")]
+        yield CondaBuild(
+            name=canonical(distribution[1]) if distribution else name,
+            version=installed[name],
+            cuda=Version.find(needs.get("cuda-version") or needs.get("cudatoolkit") or ""),
+            files=[f"{prefix}/{path}" for path in files],
+            is_top=not dependents,
+        )
