@@ -12,6 +12,7 @@ from tests.support.snapshots import (
     known,
     machine,
     result_of,
+    saved,
     user,
     version,
     with_host,
@@ -139,6 +140,15 @@ def test_a_cpu_jax_has_nothing_to_uninstall():
 
 def test_an_extension_holds_its_framework_to_its_major():
     assert fix_of("driver-too-old", torch_13(extension(cuda="13.0"))).text.startswith("Install driver 580")
+
+
+def test_an_extension_in_a_saved_snapshot_holds_its_framework():
+    assert fix_of("driver-too-old", saved(torch_13(extension(cuda="13.0")))).text.startswith("Install driver 580")
+
+
+def test_the_extension_of_another_framework_does_not_hold_this_one():
+    snapshot = torch_13(user("jax"), extension(framework="jax"))
+    assert fix_of("driver-too-old", snapshot).text == "Install torch 2.9.1 for CUDA 12.8."
 
 
 def test_an_extension_holds_its_framework_to_its_release():

@@ -14,6 +14,7 @@ from tests.support.snapshots import (
     load,
     machine,
     on_path,
+    saved,
     user,
     version,
     wheel,
@@ -78,6 +79,10 @@ def test_a_leftover_wheel_of_another_major_is_uninstalled():
     assert fix_of("cuda-mixed", leftover(wheels)) == Fix(
         text="Uninstall nvidia-curand.", commands=(f"{PIP} uninstall -y nvidia-curand",)
     )
+
+
+def test_a_leftover_in_a_saved_snapshot_is_uninstalled():
+    assert fix_of("cuda-mixed", saved(leftover())).commands == (f"{PIP} uninstall -y nvidia-curand",)
 
 
 def test_a_leftover_that_another_framework_needs_stays():
@@ -147,6 +152,11 @@ def test_missing_libraries_are_installed_as_wheels():
 )
 def test_what_pip_is_asked_for(snapshot, wanted):
     assert fix_of("library-missing", snapshot).commands == (f"{PIP} install {wanted}",)
+
+
+def test_the_soname_in_a_saved_snapshot_tells_which_cudnn_fits():
+    snapshot = saved(machine(user("torch", load("cudnn", soname="libcudnn.so.9"))))
+    assert fix_of("library-missing", snapshot).commands == (f"{PIP} install 'nvidia-cudnn-cu12>=9,<10'",)
 
 
 def test_onnxruntime_must_also_preload_what_is_installed():

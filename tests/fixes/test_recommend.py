@@ -226,6 +226,14 @@ def test_the_driver_that_is_named_can_drive_the_gpu(driver, gpu, advice):
     assert found.version is None and found.reasons[-1].startswith(f"With driver {advice}, ")
 
 
+def test_the_installed_branch_is_not_named_as_another_driver():
+    # A stale libcuda reports an older CUDA than its branch has, and no later branch drives this GPU.
+    found = recommendation("jax", with_driver(VOLTA, ceiling=version("11.4")))
+    assert found.version is None
+    assert found.reasons[-1].startswith("With driver ")
+    assert not found.reasons[-1].startswith("With driver 580")
+
+
 def test_two_builds_share_a_line_too():
     (reason,) = recommendation("torch<2.15", machine(driver=OLD_DRIVER)).reasons
     assert reason.endswith(". The same goes for 2.14.1 for CUDA 13.2.")

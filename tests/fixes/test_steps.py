@@ -7,7 +7,7 @@ from gpucompat.fixes.steps import system
 from gpucompat.fixes.steps.base import Change
 from gpucompat.fixes.steps.packages import CondaInstall, CondaRemove, CondaUpdate, Install, Reinstall, Uninstall
 from gpucompat.fixes.steps.variables import SetVariable
-from gpucompat.model.consumer import Load
+from gpucompat.model.consumer import Copy, Load
 from gpucompat.model.host import DeviceNode
 from gpucompat.model.policy import Policy
 from gpucompat.model.version import Version
@@ -210,3 +210,45 @@ def ccbin(path):
 def test_only_the_right_steps_mend_a_fault(fault, right, wrong):
     assert is_mended(*fault, right)
     assert [steps for steps in wrong if is_mended(*fault, steps)] == []
+
+
+CURAND_OF_11 = library("/old/libcurand.so.10", "curand", "10.3.0", 11)
+LOST_CURAND = load("curand", CURAND_OF_11, lost_from=wheel("nvidia-curand-cu12", "10.3.9", 12))
+
+
+@pytest.mark.parametrize(
+    ("rule", "name", "need", "expected"),
+    [
+        pytest.param("library-missing", "tensorflow", load("cudart"), True, id="a missing library"),
+        pytest.param("cuda-mixed", "tensorflow", LOST_CURAND, True, id="a lost one that a stale copy stands in for"),
+        pytest.param("cuda-mixed", "tensorflow", load("curand", CURAND_OF_11), False, id="a stale copy that wins"),
+        pytest.param("library-missing", "tensorflow", load("", soname="libz.so.1"), False, id="not NVIDIA's library"),
+        pytest.param("library-missing", "app", load("cudart"), False, id="another program's library"),
+    ],
+)
+def test_an_extra_brings_only_the_nvidia_libraries_that_its_package_lacks(rule, name, need, expected):
+    others = [] if name == "tensorflow" else [user("tensorflow")]
+    snapshot = machine(user(name, need), *others, libraries=(CURAND_OF_11,), packages={"tensorflow": "2.20.0"})
+    assert is_mended(rule, snapshot, [Install(("tensorflow[and-cuda]==2.20.0",))]) is expected
+
+
+@pytest.mark.parametrize("entry", ["/usr/local/cuda/lib64", "/cuda-12.8/lib/"], ids=["a link", "a trailing slash"])
+def test_an_entry_that_is_moved_still_leads_to_its_file(entry):
+    own = library("/cuda-12.8/lib/libcurand.so.10", "curand", "10.3.9", 12)
+    need = load("curand", on_path(CURAND_OF_11), Copy(path=own.path, via="LD_LIBRARY_PATH", entry=entry))
+    snapshot = machine(user("app", need), libraries=(CURAND_OF_11, own), variables={"LD_LIBRARY_PATH": f"/old:{entry}"})
+    assert is_mended("cuda-mixed", snapshot, [SetVariable("LD_LIBRARY_PATH", f"{entry}:/old")])
+    assert not is_mended("cuda-mixed", snapshot, [SetVariable("LD_LIBRARY_PATH", f"/mpi:/old:{entry}")])
+
+
+@pytest.mark.parametrize(
+    ("floor", "installed"),
+    [
+        pytest.param("525.60.13", "535", id="an earlier branch"),
+        pytest.param("535.54.03", "535.54.03", id="the branch itself"),
+        pytest.param("539.19", "539.19", id="the last of Windows' numbers for it"),
+        pytest.param("540.1", "535", id="a later branch"),
+    ],
+)
+def test_a_branch_is_taken_to_meet_only_a_floor_within_it(floor, installed):
+    assert str(system.InstallDriver(branch=535, at_least=Version(floor), family="ubuntu").version) == installed

@@ -317,3 +317,8 @@ def test_what_is_said_of_a_cpu_build(name, os, ending):
 )
 def test_cpu_builds_that_no_command_replaces(snapshot, text):
     assert fix_of("cpu-only-build", snapshot) == Fix(text=text)
+
+
+@pytest.mark.parametrize("backend", ["cann", "metal", "tpu", "xpu"])
+def test_a_build_for_another_accelerator_is_no_cpu_build(backend):
+    assert status("cpu-only-build", machine(user(backend=known(backend), cuda=NOTHING))) == "silent"

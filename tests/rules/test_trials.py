@@ -102,6 +102,18 @@ def test_the_cause_is_that_of_the_error_message(step, detail, cause, advice):
     assert found.fix.text.startswith(advice)
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        param(["CUDA_ERROR_ECC_UNCORRECTABLE", "CUDA_ERROR_ILLEGAL_ADDRESS"], id="before an illegal address"),
+        param(["CUDA_ERROR_ILLEGAL_ADDRESS", "CUDA_ERROR_ECC_UNCORRECTABLE"], id="after an illegal address"),
+        param(["CUDA_ERROR_ECC_UNCORRECTABLE", "CUDA_ERROR_OUT_OF_MEMORY"], id="before a lack of memory"),
+    ],
+)
+def test_an_ecc_error_among_other_messages_blames_the_hardware(lines):
+    assert finding("work-fails", after(trial("failed", detail="\n".join(lines)))).cause == "hardware"
+
+
 def test_a_long_error_is_quoted_on_one_line_and_cut():
     quote = finding("work-fails", after(trial("failed", detail="first\n  second " + "x" * 500))).quote
     assert quote.startswith("first second x")

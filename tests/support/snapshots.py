@@ -1,5 +1,7 @@
 """Snapshots built by hand, and at random."""
 
+import json
+
 from gpucompat.engine.compare import compare
 from gpucompat.engine.evaluate import evaluate
 from gpucompat.engine.targets import apply
@@ -182,6 +184,11 @@ def from_source(source, snapshot):
 
 def pasted(snapshot):
     return from_source("text", snapshot)
+
+
+def saved(snapshot):
+    """As read back from a file: its strings and numbers equal the code's own, but are other objects."""
+    return Snapshot.from_dict(json.loads(json.dumps(snapshot.to_dict())))
 
 
 def headlines(snapshot, **policy):

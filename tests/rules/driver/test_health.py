@@ -206,6 +206,8 @@ MODPROBE = ("sudo modprobe nvidia",)
     [
         param({}, "GPU.", "distribution's NVIDIA driver", ("sudo ubuntu-drivers install", *REBOOT), id="Ubuntu"),
         param({"family": "debian"}, "GPU.", "distribution's NVIDIA driver", (), id="Debian"),
+        param({"family": NOTHING}, "GPU.", "distribution's NVIDIA driver", (), id="a distribution of no known family"),
+        param({"family": UNREADABLE}, "GPU.", "distribution's NVIDIA driver", (), id="distribution unknown"),
         param({"secure_boot": True, "family": "arch"}, "GPU.", "distribution's", (), id="Secure Boot and no module"),
         param(BUILT, "GPU.", "Load the module", MODPROBE, id="built and not loaded"),
         param(BUILT | {"kernel": UNREADABLE}, "GPU.", "Load the module", MODPROBE, id="kernel unknown"),

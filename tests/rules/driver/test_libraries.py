@@ -256,3 +256,9 @@ def test_driver_in_an_image_says_how_sure_it_is(copy, words, commands):
 def test_driver_in_an_images_cache_is_left_out_of_the_image():
     fix = finding("driver-in-image", image(libcuda=(OF_LINUX,)), driver="580").fix
     assert fix.text.startswith("Don't install the driver in the image")
+
+
+def test_each_entry_that_leads_to_a_stub_is_named_once():
+    second = driver_file("/other/libcuda.so.1", "stub", via="LD_LIBRARY_PATH")
+    found = finding("driver-stub", machine_with(libcuda=(STUB, second, REAL), cuda_init=34))
+    assert found.fix.text.startswith("Take /cuda/stubs and /other off LD_LIBRARY_PATH.")

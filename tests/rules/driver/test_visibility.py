@@ -15,7 +15,7 @@ from tests.support.drivers import (
     machine_with,
     outcome,
 )
-from tests.support.snapshots import NOTHING
+from tests.support.snapshots import NOTHING, saved
 
 REAL = driver_file("/usr/lib/libcuda.so.1")
 STUB = driver_file("/cuda/stubs/libcuda.so.1", "stub", via="LD_LIBRARY_PATH")
@@ -235,4 +235,9 @@ def test_hidden_for_no_reason_that_we_see(changes, advice):
     found = finding("gpu-hidden", machine_with(cuda_init=100, **changes))
     assert found.message == "The driver is there, and shows CUDA no GPU."
     assert advice in found.fix.text
+
+
+def test_a_saved_snapshot_of_windows_gets_the_advice_for_windows():
+    found = finding("gpu-hidden", saved(machine_with(cuda_init=100, os="windows")))
+    assert found.fix.text == "Update the driver in Windows."
     assert found.fix.commands == ()

@@ -21,6 +21,7 @@ from tests.support.snapshots import (
     on_path,
     pasted,
     result_of,
+    saved,
     status,
     toolkit,
     user,
@@ -157,6 +158,25 @@ CUBLAS = part("cublas", "12.8.4")
 )
 def test_a_part_from_another_release(front, winner, expected):
     assert status("library-shadowed", split(front, winner)) == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(4_200_000, "silent"), (4_200_001, "error")], ids=["equal", "larger"])
+def test_parts_without_a_version_are_compared_by_size_in_a_saved_snapshot(size, expected):
+    winner, beside = part("cudnn_cnn", UNREADABLE, "/old", size=size), part("cudnn_cnn", UNREADABLE, size=4_200_000)
+    assert status("library-shadowed", saved(split(CUDNN, winner, beside))) == expected
+
+
+def test_an_older_part_stays_an_error_when_a_newer_one_is_loaded_under_another_name():
+    own = part("cublasLt", "12.8.4")
+    older, newer = part("cublasLt", "12.1.3", "/old"), part("cublasLt", "12.9.1", "/new")
+    program = user(
+        "app",
+        load("cublas", CUBLAS),
+        load("cublasLt", on_path(older), own, soname="libcublasLt.so.12"),
+        load("cublasLt", on_path(newer), own, soname="libcublasLt.so"),
+    )
+    snapshot = machine(program, libraries=(CUBLAS, own, older, newer), variables={"LD_LIBRARY_PATH": "/old:/new"})
+    assert status("library-shadowed", snapshot) == "error"
 
 
 def test_a_split_cublas():

@@ -186,6 +186,19 @@ def test_cuda_mixed(snapshot, expected):
     assert status("cuda-mixed", snapshot) == expected
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(load("", Copy(path="/usr/lib/libz.so"), soname="libz.so"), id="not NVIDIA's library"),
+        pytest.param(load("cupti", Copy(path="/env/libcupti.so")), id="a library that tells no version"),
+        pytest.param(load("cufft"), id="a missing library"),
+        pytest.param(load("nccl", NCCL), id="a known file"),
+    ],
+)
+def test_an_unknown_file_is_noticed_behind_another_load(first):
+    assert status("cuda-mixed", mixed(first, load("curand", STALE), libraries=(NCCL,))) == "undecided"
+
+
 def test_a_stale_file_inside_a_toolkit_is_an_error_even_if_the_toolkit_is_unused():
     snapshot = machine(user(), user("CUDA", load("curand", STALE), kind="toolkit"), libraries=(STALE,))
     found = finding_of("cuda-mixed", snapshot)
