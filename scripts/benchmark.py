@@ -1,4 +1,4 @@
-"""Measure gpucompat as a whole process: benchmark.py [peers] [growth] [cold] [large]
+"""Measure gpucompat as a whole process: benchmark.py [peers] [stack] [growth] [cold] [large]
 
 Run it with the tests' Python. It installs a built wheel and the peers in the tests' cache. `cold` needs root.
 """
@@ -21,8 +21,9 @@ from typing import NamedTuple
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
-store, native, trees = (
-    importlib.import_module(f"tests.{name}") for name in ("real.store", "support.native", "support.trees")
+store, stacks, native, trees = (
+    importlib.import_module(f"tests.{name}")
+    for name in ("real.store", "real.stacks", "support.native", "support.trees")
 )
 
 PEERS = {
@@ -86,6 +87,21 @@ def peers(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
         print(
             f"| {name} | {seconds:.3f} | {seconds / base.seconds:.1f} | {megabytes:.0f} | "
             f"{megabytes / base.megabytes:.1f} | {status:.0f} |"
+        )
+
+
+def stack(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
+    prefixes = {"torch": store.environment("torch-2.14"), "vLLM": stacks.shared("vllm-0.35")}
+    costs: dict[str, list[Cost]] = {name: [] for name in prefixes}
+    for _ in range(ROUNDS + 1):
+        for name, prefix in prefixes.items():
+            costs[name].append(cost([ours, "doctor", "--python", prefix], variables))
+    base = median(costs["torch"][1:])
+    print("| Environment | Packages | Seconds | Ratio | Peak MB |\n|---|---|---|---|---|")
+    for name, prefix in prefixes.items():
+        found, count = median(costs[name][1:]), len(list(store.site_packages(prefix).glob("*.dist-info")))
+        print(
+            f"| {name} | {count} | {found.seconds:.3f} | {found.seconds / base.seconds:.1f} | {found.megabytes:.0f} |"
         )
 
 
@@ -207,7 +223,7 @@ def large(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, growth, cold, large)}
+    parts = {part.__name__: part for part in (peers, stack, growth, cold, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers"])
     chosen = [parts[name] for name in parser.parse_args().parts]

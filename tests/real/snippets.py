@@ -1,7 +1,7 @@
 """The programs of the real stacks, as text, because each runs in its stack's own Python."""
 
 PRELUDE = """
-import atexit, ctypes, importlib.util, json, os, pathlib, sys
+import atexit, contextlib, ctypes, importlib.util, json, os, pathlib, sys
 
 @atexit.register
 def print_mapped():
@@ -44,7 +44,14 @@ assert library.compiled_with_cuda, "bitsandbytes fell back to its CPU library"
 # Without the variable, FlashInfer's import spends minutes compiling an optional add-on for torch 2.9.
 VLLM = """
 os.environ["TVM_FFI_DISABLE_TORCH_C_DLPACK"] = "1"
-import torch, vllm
+import torch, torchvision, vllm
+if importlib.util.find_spec("PyNvVideoCodec"):
+    for file in pathlib.Path(importlib.util.find_spec("PyNvVideoCodec").origin).parent.glob("PyNvVideoCodec*.so"):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(file)
+if importlib.util.find_spec("cupy"):
+    with contextlib.suppress(Exception):
+        from cupy_backends.cuda.libs import cusolver
 extensions = sorted(pathlib.Path(vllm.__path__[0]).glob("_C*.so"))
 assert extensions
 for extension in extensions:
@@ -133,6 +140,6 @@ importlib.import_module({module!r})
 ctypes.CDLL({library!r})
 """
 
-OPENCV = """
-import torch, cv2
+ONNXRUNTIME = """
+import onnxruntime
 """

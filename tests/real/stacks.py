@@ -4,7 +4,6 @@ A program needs no GPU and fails only if the stack is broken. The last line of i
 """
 
 import os
-import shlex
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -23,15 +22,13 @@ ENVIRONMENTS = {
 
 
 class Stack(NamedTuple):
-    # The rule that names the fault, or None for a healthy stack.
+    # The cause of its fault, or None for a healthy stack.
     cause: str | None
     package: str
     prefix: Path
     options: list
     variables: dict
     program: list
-    # Shell commands that are known to repair the stack.
-    mend: list
 
     def run_program(self, commands=()):
         """After `commands`, in the same shell."""
@@ -51,7 +48,7 @@ def _isolated(command):
     return [shutil.which("unshare"), *as_root, "--mount", "/bin/sh", "-c", cover, "sh", *command]
 
 
-def _stack(folder, prefix, snippet, *, cause, package, options=(), mend=(), **variables):
+def _stack(folder, prefix, snippet, *, cause, package, options=(), **variables):
     home = folder / "home"
     home.mkdir(exist_ok=True)
     home.chmod(0o777)
@@ -63,7 +60,6 @@ def _stack(folder, prefix, snippet, *, cause, package, options=(), mend=(), **va
         options=["--python", prefix, *options],
         variables={"HOME": home, host.VARIABLE: host.cuda_paths(), **variables},
         program=_isolated([prefix / "bin/python", "-P", script]),
-        mend=list(mend),
     )
 
 
@@ -77,36 +73,25 @@ def _new(prefix, *packages):
     return prefix
 
 
-def _shared(name):
+def shared(name):
     """A large environment that is built once. Never change it: take a clone."""
     packages = ENVIRONMENTS[name]
     return store.cached(f"env/{name}", packages, lambda prefix: _new(prefix, *packages))
 
 
-def _install(prefix, *words):
-    return shlex.join(["uv", "pip", "install", "--python", f"{prefix}/bin/python", *words])
-
-
-def _cublas_12_on_path(prefix):
-    return f"export LD_LIBRARY_PATH={store.site_packages(prefix)}/nvidia/cublas/lib"
-
-
 def whisper_beside_torch_13(folder):
     prefix = _new(folder / "env", *WHISPER, "ctranslate2==4.9.4", *TORCH_13)
-    mend = [_install(prefix, CUBLAS_12), _cublas_12_on_path(prefix)]
-    return _stack(folder, prefix, snippets.WHISPER, cause="library-missing", package="ctranslate2", mend=mend)
+    return _stack(folder, prefix, snippets.WHISPER, cause="library-missing", package="ctranslate2")
 
 
 def whisper_with_cublas_off_the_path(folder):
     prefix = _new(folder / "env", *WHISPER, "ctranslate2==4.9.4", CUBLAS_12)
-    mend = [_cublas_12_on_path(prefix)]
-    return _stack(folder, prefix, snippets.WHISPER, cause="library-missing", package="ctranslate2", mend=mend)
+    return _stack(folder, prefix, snippets.WHISPER, cause="library-missing", package="ctranslate2")
 
 
 def old_ctranslate2_beside_cudnn_9(folder):
     prefix = _new(folder / "env", *WHISPER, "ctranslate2==4.4.0", *TORCH_12)
-    mend = [_install(prefix, "ctranslate2==4.9.4")]
-    return _stack(folder, prefix, snippets.WHISPER, cause="library-missing", package="ctranslate2", mend=mend)
+    return _stack(folder, prefix, snippets.WHISPER, cause="cudnn-version", package="ctranslate2")
 
 
 def whisper_beside_torch_12(folder):
@@ -124,8 +109,7 @@ def whisper_with_cpu_onnxruntime(folder):
 
 def old_bitsandbytes_beside_torch_13(folder):
     prefix = _new(folder / "env", "bitsandbytes==0.45.5", *TORCH_13)
-    mend = [_install(prefix, "bitsandbytes==0.50.2")]
-    return _stack(folder, prefix, snippets.BITSANDBYTES, cause="package-mismatch", package="bitsandbytes", mend=mend)
+    return _stack(folder, prefix, snippets.BITSANDBYTES, cause="package-mismatch", package="bitsandbytes")
 
 
 def bitsandbytes_with_stale_variable(folder):
@@ -133,23 +117,22 @@ def bitsandbytes_with_stale_variable(folder):
         folder,
         _new(folder / "env", "bitsandbytes==0.50.2", *TORCH_13),
         snippets.BITSANDBYTES,
-        cause="library-missing",
+        cause="package-mismatch",
         package="bitsandbytes",
-        mend=["unset BNB_CUDA_VERSION"],
         BNB_CUDA_VERSION="128",
     )
 
 
 def vllm_as_resolved(folder):
-    return _stack(folder, _shared("vllm-0.35"), _with_driver(snippets.VLLM), cause=None, package="vllm")
+    return _stack(folder, shared("vllm-0.35"), _with_driver(snippets.VLLM), cause=None, package="vllm")
 
 
 def old_vllm_as_resolved(folder):
-    return _stack(folder, _shared("vllm-0.16"), _with_driver(snippets.VLLM), cause=None, package="vllm")
+    return _stack(folder, shared("vllm-0.16"), _with_driver(snippets.VLLM), cause=None, package="vllm")
 
 
 def _old_vllm_with_new_torch(folder):
-    prefix = store.clone(_shared("vllm-0.16"), folder / "env")
+    prefix = store.clone(shared("vllm-0.16"), folder / "env")
     # These pairs write the same files, so the old wheels go first, or torch itself would be broken too.
     twins = [f"nvidia-{name}-cu12" for name in ("cudnn", "nccl", "cusparselt", "nvshmem")]
     store.uv("pip", "uninstall", "--python", prefix / "bin/python", *twins)
@@ -157,16 +140,10 @@ def _old_vllm_with_new_torch(folder):
     return prefix
 
 
-def _back_to_torch_of_old_vllm(prefix):
-    twins = " ".join(f"nvidia-{name}-cu13" for name in ("cudnn", "nccl", "cusparselt", "nvshmem"))
-    return [f"uv pip uninstall --python {prefix}/bin/python {twins}", _install(prefix, "vllm==0.16.0")]
-
-
 def old_vllm_after_torch_upgrade(folder):
     """The other wheels of CUDA 12 stay behind, as they do after any upgrade."""
     prefix = _old_vllm_with_new_torch(folder)
-    mend = _back_to_torch_of_old_vllm(prefix)
-    return _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm", mend=mend)
+    return _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm")
 
 
 def old_vllm_beside_torch_13(folder):
@@ -175,8 +152,7 @@ def old_vllm_beside_torch_13(folder):
     records = store.site_packages(prefix).glob("nvidia_*_cu12-*.dist-info")
     leftovers = [record.name.split("-")[0] for record in records]
     store.uv("pip", "uninstall", "--python", prefix / "bin/python", *leftovers)
-    mend = _back_to_torch_of_old_vllm(prefix)
-    return _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm", mend=mend)
+    return _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm")
 
 
 def _old_torch_in(target):
@@ -189,8 +165,7 @@ def torch_hidden_by_user_site(folder):
     prefix = store.clone(store.conda("python-3.11", "python=3.11", "pip"), folder / "env")
     store.install(prefix, *TORCH_13, "torchvision==0.29.1")
     _old_torch_in(folder / "home/.local/lib/python3.11/site-packages")
-    mend = ["export PYTHONNOUSERSITE=1"]
-    return _stack(folder, prefix, snippets.TORCHVISION, cause="library-shadowed", package="torch", mend=mend)
+    return _stack(folder, prefix, snippets.TORCHVISION, cause="library-shadowed", package="torch")
 
 
 def torch_hidden_by_pythonpath(folder):
@@ -200,7 +175,6 @@ def torch_hidden_by_pythonpath(folder):
         snippets.TORCHVISION,
         cause="library-shadowed",
         package="torch",
-        mend=["unset PYTHONPATH"],
         PYTHONPATH=_old_torch_in(folder / "old"),
     )
 
@@ -215,15 +189,12 @@ def triton_without_compiler(folder):
         _with_driver(snippets.TRITON_HELPER),
         cause="build-tools",
         package="triton",
-        # This stands for installing the system's gcc.
-        mend=["export PATH=$PATH:/usr/bin"],
         PATH=folder / "bin",
     )
 
 
 def old_triton_on_b300(folder):
     prefix = _new(folder / "env", *TORCH_12)
-    ptxas = store.site_packages(prefix) / "nvidia/cu13/bin/ptxas"
     return _stack(
         folder,
         prefix,
@@ -231,41 +202,25 @@ def old_triton_on_b300(folder):
         cause="build-tools",
         package="triton",
         options=["--gpu", "B300", "--driver", "580"],
-        mend=[_install(prefix, "--no-deps", "nvidia-cuda-nvcc==13.0.88"), f"export TRITON_PTXAS_PATH={ptxas}"],
     )
 
 
 def deepspeed_without_nvcc(folder):
     prefix = _new(folder / "env", "deepspeed==0.20.3", "setuptools", *TORCH_13)
-    toolkit = store.site_packages(prefix) / "nvidia/cu13"
-    mend = [
-        _install(prefix, "cuda-toolkit[nvcc,crt,nvvm,cccl]==13.0.3"),
-        # The wheel has no name for the linker to find.
-        f"ln -s libcudart.so.13 {toolkit}/lib/libcudart.so",
-        f"export CUDA_HOME={toolkit}",
-    ]
     return _stack(
-        folder,
-        prefix,
-        snippets.DEEPSPEED,
-        cause="build-tools",
-        package="deepspeed",
-        mend=mend,
-        PATH=f"{prefix}/bin:/usr/bin:/bin",
+        folder, prefix, snippets.DEEPSPEED, cause="build-tools", package="deepspeed", PATH=f"{prefix}/bin:/usr/bin:/bin"
     )
 
 
 def numba_without_nvvm(folder):
     """The CUDA target that numba itself has. It never looks in wheels."""
     prefix = _new(folder / "env", "numba==0.68.1")
-    mend = [_install(prefix, "numba-cuda[cu13]==0.30.4", "cuda-toolkit==13.0.3")]
-    return _stack(folder, prefix, snippets.NUMBA, cause="build-tools", package="numba", mend=mend)
+    return _stack(folder, prefix, snippets.NUMBA, cause="build-tools", package="numba")
 
 
 def numba_cuda_without_nvvm(folder):
     prefix = _new(folder / "env", "numba==0.68.1", "numba-cuda==0.30.4", "cuda-toolkit[cudart,nvrtc]==13.0.3")
-    mend = [_install(prefix, "numba-cuda[cu13]==0.30.4", "cuda-toolkit==13.0.3")]
-    return _stack(folder, prefix, snippets.NUMBA, cause="build-tools", package="numba-cuda", mend=mend)
+    return _stack(folder, prefix, snippets.NUMBA, cause="build-tools", package="numba-cuda")
 
 
 def cupy_with_old_nvjitlink_on_path(folder):
@@ -293,23 +248,16 @@ def library_whose_package_loads_its_needs(folder):
     return _stack(folder, prefix, snippet, cause=None, package="torchvision", options=["--binary", library])
 
 
-def extension_for_numpy_1(folder):
-    """This OpenCV sets no upper limit on NumPy, so an installer gives this pair."""
-    prefix = _new(folder / "env", "opencv-python-headless==4.8.1.78", "numpy==2.4.6", *TORCH_13)
-    return _stack(
-        folder,
-        prefix,
-        snippets.OPENCV,
-        cause="package-mismatch",
-        package="opencv-python-headless",
-        mend=[_install(prefix, "opencv-python-headless==4.10.0.84")],
-    )
+def onnxruntime_for_numpy_1(folder):
+    """This release sets no upper limit on NumPy, so an installer gives this pair."""
+    prefix = _new(folder / "env", "onnxruntime==1.17.3", "numpy==2.4.6")
+    return _stack(folder, prefix, snippets.ONNXRUNTIME, cause="package-mismatch", package="onnxruntime")
 
 
 BROKEN = [
     whisper_beside_torch_13, whisper_with_cublas_off_the_path, old_ctranslate2_beside_cudnn_9,
     old_bitsandbytes_beside_torch_13, bitsandbytes_with_stale_variable, old_vllm_beside_torch_13,
-    old_vllm_after_torch_upgrade, torch_hidden_by_user_site, torch_hidden_by_pythonpath, extension_for_numpy_1,
+    old_vllm_after_torch_upgrade, torch_hidden_by_user_site, torch_hidden_by_pythonpath, onnxruntime_for_numpy_1,
 ]  # fmt: skip
 # The package imports, and fails once it has to compile.
 WITHOUT_TOOLS = [
@@ -319,4 +267,3 @@ HEALTHY = [
     vllm_as_resolved, old_vllm_as_resolved, whisper_with_cpu_onnxruntime, whisper_beside_torch_12,
     cupy_with_old_nvjitlink_on_path, llama_cpp_without_driver, library_whose_package_loads_its_needs,
 ]  # fmt: skip
-ALL = [*BROKEN, *WITHOUT_TOOLS, *HEALTHY]

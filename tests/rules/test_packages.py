@@ -118,9 +118,11 @@ def test_what_is_said_of_an_extension(fields, problem, evidence):
     assert (found.cause, found.message, found.evidence) == ("package-mismatch", f"fused-ops 1.0 {problem}.", evidence)
 
 
-def test_an_extension_that_no_table_knows_gets_no_command():
+def test_only_an_extension_that_fails_has_its_pin_honoured():
     fix = fix_of("extension-mismatch", beside_torch(**OLD_PIN))
     assert fix == Fix(text="Install the build of fused-ops for torch 2.9.1+cu128, or compile it here.")
+    uninstall, install = fix_of("extension-mismatch", beside_torch(gaps=(TORCH_SYMBOL,), **OLD_PIN)).commands
+    assert (uninstall.split()[-1], install.split()[-1]) == ("torch", "fused-ops==1.0")
 
 
 def test_a_cpu_torchvision():
