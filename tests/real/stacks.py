@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.real import scenes, snippets, store
+from tests.real import fix_scenes, scenes, snippets, store
 from tests.support import host, trees
 
 TORCH_13 = ["torch==2.14.1", "nvidia-nvjitlink==13.5.79"]
@@ -141,9 +141,10 @@ def _old_vllm_with_new_torch(folder):
 
 
 def old_vllm_after_torch_upgrade(folder):
-    """The other wheels of CUDA 12 stay behind, as they do after any upgrade."""
+    """The other wheels of CUDA 12 stay behind, as they do after any upgrade. uv manages this one."""
     prefix = _old_vllm_with_new_torch(folder)
-    return _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm")
+    stack = _stack(folder, prefix, _with_driver(snippets.VLLM), cause="package-mismatch", package="vllm")
+    return fix_scenes.with_only_uv(stack, folder)
 
 
 def old_vllm_beside_torch_13(folder):

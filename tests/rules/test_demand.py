@@ -54,7 +54,7 @@ def test_a_package_that_is_mostly_for_the_cpu():
 
 @pytest.mark.parametrize(("direct", "expected"), [(("torch", "jobs"), "warning"), (("jobs",), "error")])
 def test_a_second_framework_that_came_in_from_afar(direct, expected):
-    consumers = [package("app"), user("cupy", load("cublas"))] + [user("torch")] * ("torch" in direct)
+    consumers = [package("app"), user("cupy", load("nvrtc"))] + [user("torch")] * ("torch" in direct)
     snapshot = environment(*consumers, requires={"app": direct, "jobs": ("cupy",)})
     assert headlines(snapshot) == [("library-missing", expected)]
 
@@ -77,3 +77,25 @@ def test_a_named_package_that_is_absent_or_has_nothing_to_judge():
     assert headlines(snapshot, packages=("absent",)) == [("package-wanted", "error")]
     for name, expected in (("app", []), ("plain", ["package-wanted"])):
         assert [one.id for one in result_of(snapshot, packages=(name,)).undecided if one.asked] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("quill", "warning"), ("quill-cu12", "error"), ("ctranslate2", "error")]
+)
+def test_a_package_that_is_required_beside_a_framework(name, expected):
+    snapshot = environment(user("torch"), package(name, load("cublas")), requires={"app": ("torch", name)})
+    assert headlines(snapshot) == [("library-missing", expected)]
+
+
+@pytest.mark.parametrize(
+    ("library", "requires", "expected"),
+    [("cufft", {"app": ("cupy",)}, "warning"), ("nvrtc", {"app": ("cupy",)}, "error"), ("cufft", {}, "error")],
+)
+def test_a_library_for_one_feature_of_a_framework(library, requires, expected):
+    assert headlines(environment(user("cupy", load(library)), requires=requires)) == [("library-missing", expected)]
+
+
+@pytest.mark.parametrize(("value", "expected"), [("-1", [("gpu-hidden", "warning")]), ("7", [])])
+def test_a_variable_that_would_hide_a_named_gpu(value, expected):
+    snapshot = machine(user("torch"), variables={"CUDA_VISIBLE_DEVICES": value})
+    assert headlines(snapshot, driver="580", gpus=("A100",)) == expected

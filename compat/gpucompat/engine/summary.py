@@ -160,6 +160,7 @@ def foremost(case: Case) -> tuple[str, ...]:
     for one in case.snapshot.consumers:
         is_a_product = one.kind == "extension" and case.descriptor(one).role == "package"
         level = case.demand(one).level
-        if level == "named" or one in case.programs or (is_a_product and level == "asked"):
+        is_run = one in case.programs and not one.only_libraries
+        if level == "named" or is_run or (is_a_product and level == "asked"):
             found.append(one.name)
     return tuple(found)

@@ -139,6 +139,7 @@ class Descriptor(NamedTuple):
     numpy_library: tuple[str, ...] = ()
     imports_first: tuple[str, ...] = ()
     opens: tuple[str, ...] | None = None
+    feature_libraries: tuple[str, ...] = ()
     picks: Picking | None = None
     tools: tuple[ToolNeed, ...] = ()
 

@@ -100,7 +100,7 @@ class References:
         for name in row.extensions.cuda_libraries:
             if name not in row.extensions.libraries:
                 yield f"{name} is in extensions.cuda_libraries, and not in extensions.libraries"
-        yield from self._not_in_the_catalogue(row.opens or ())
+        yield from self._not_in_the_catalogue([*(row.opens or ()), *row.feature_libraries])
         for name in row.imports_first:
             if self._matrices.descriptor(name).role != "framework":
                 yield f"there is no framework {name}"

@@ -108,7 +108,9 @@ def _no_code(consumer: Consumer, case: Case, unfit: _Unfit, targets: Known[str])
     if case.variant == "jetson":
         message += " It is not a Jetson build."
         fix = "Install NVIDIA's build for this JetPack."
-    return Fail(message, evidence, fix, other_builds(consumer), severity=unfit.severity)
+    # Bare libraries come in sets, with the package that uses them, and are replaced as a set.
+    key = unfit.target if consumer.only_libraries else ""
+    return Fail(message, evidence, fix, other_builds(consumer), severity=unfit.severity, key=key)
 
 
 def _only(groups: tuple[CodeGroup, ...], prefix: str) -> tuple[CodeGroup, ...]:

@@ -54,7 +54,7 @@ class Case:
     def gpu_is_optional(self, consumer: Consumer) -> bool:
         """Whether the user may well never run this on the GPU."""
         level = self.demand(consumer).level
-        return level == "optional" or (level != "named" and self.descriptor(consumer).gpu_is_optional)
+        return level in ("likely", "optional") or (level != "named" and self.descriptor(consumer).gpu_is_optional)
 
     @cached_property
     def programs(self) -> list[Consumer]:

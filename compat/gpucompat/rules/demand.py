@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer, Python
-from gpucompat.model.requirement import canonical
+from gpucompat.model.requirement import canonical, is_named_for_cuda
 from gpucompat.model.snapshot import Snapshot
 
 # Named: by --package. Asked: installed for its own sake. Needed: one of those can't use the GPU without it.
-# Optional: it came with another package, which may never call it.
-Level = Literal["named", "asked", "needed", "optional"]
+# Likely: one of those requires it beside a framework, perhaps for work on the CPU.
+# Optional: it came with a package that has CUDA of its own, which may never call it.
+Level = Literal["named", "asked", "needed", "likely", "optional"]
 
 
 class Demand(NamedTuple):
@@ -44,7 +45,7 @@ class Demands:
         required, consumer = self._python.requires.get(name, ()), self._consumers.get(name)
         descriptor = self._matrices.descriptor(name)
         # A package with no CUDA of its own can use the GPU only through what it requires.
-        if consumer is None or not (consumer.cuda.get() or descriptor.role == "package"):
+        if consumer is None or not (consumer.uses_cuda() or descriptor.role == "package"):
             return list(required)
         needs = [*consumer.links, *descriptor.needs]
         for other in required:
@@ -83,6 +84,12 @@ class Demands:
             others = [one for one in others if one.backend.get() != "cpu" or (own and own.framework == one.name)]
         return [own, *others] if own else others
 
+    def _may_be_for_the_cpu(self, consumer: Consumer) -> bool:
+        """Decoders, geometry and data libraries ship a CUDA part that most of their users never call."""
+        is_known = consumer.kind != "package" or self._matrices.descriptor(consumer.name).role == "package"
+        is_linked = any(consumer.package in other.links for other in self._consumers.values())
+        return not (is_known or is_linked or is_named_for_cuda(consumer.package))
+
     def of(self, consumer: Consumer) -> Demand:
         package = consumer.package or consumer.name
         required_by = tuple(self._required_by.get(package, ()))
@@ -90,6 +97,8 @@ class Demands:
             return Demand("named", required_by)
         if not consumer.is_python or package in self._asked:
             return Demand("asked", required_by)
+        if package in self._needed and self._has_a_needed_framework and self._may_be_for_the_cpu(consumer):
+            return Demand("likely", required_by)
         if package in self._needed or (consumer.kind == "framework" and not self._has_a_needed_framework):
             return Demand("needed", required_by)
         return Demand("optional", required_by)

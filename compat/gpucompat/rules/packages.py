@@ -112,7 +112,9 @@ def no_fitting_library(consumer: Consumer, case: Case) -> Verdict:
     span = " to ".join(dict.fromkeys(map(str, (choice.offered[0], choice.offered[-1]))))
     message = f"{consumer.label()} has libraries for {choice.partner} {span}, and none for the {choice.wanted} here."
     fix = f"Install a release of {consumer.name} for {choice.partner} {choice.wanted}."
-    return Fail(message, evidence, fix, [NewerRelease(consumer.name)])
+    # A helper that picks among libraries often has a slower way, for when none fits.
+    may_do_without = case.descriptor(consumer).picks is None and case.demand(consumer).level not in ("named", "asked")
+    return Fail(message, evidence, fix, [NewerRelease(consumer.name)], severity=error_unless(may_do_without))
 
 
 @rule("partner-mismatch", "package-mismatch", consumers("package"))
@@ -212,12 +214,14 @@ def rival_packages(consumer: Consumer, case: Case) -> Verdict:
     kept = owners.pop(beaten or consumer.package)
     # The rivals of a package with plugins are those plugins, and removing them does not touch the package itself.
     has_plugins = case.descriptor(consumer).plugins is not None
+    cause = "cpu-only-build" if beaten and consumer.kind != "framework" else ""
     return Fail(
         message=f"{listing(names)} are installed together{ending}",
         evidence={},
         fix="Uninstall all of them, then install one.",
         remedies=[] if has_plugins else [RepairWheels(remove=tuple(owners.values()), reinstall=(kept,))],
         severity="error" if beaten and case.expects_gpu() else "warning",
+        cause=cause,
     )
 
 
@@ -279,7 +283,7 @@ def cpu_only_build(consumer: Consumer, case: Case) -> Verdict:
     elif case.variant == "jetson":
         fix = "Install NVIDIA's build for this JetPack: the package index has none for Jetson."
     severity = _weight_of_cpu_build(case, consumer, demand)
-    if demand.level in ("needed", "optional"):
+    if demand.level not in ("named", "asked"):
         message += f" It came with {listing(demand.required_by, 3)}, and this hits only what runs through it."
         fix = sentences("If that should use the GPU too:", fix) if severity == "note" else fix
     return Fail(message, evidence, fix, other_builds(consumer), severity=severity, key="cpu")

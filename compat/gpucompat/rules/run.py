@@ -79,7 +79,7 @@ def _record(found: Judgement, case: Case, rule: Rule, named: tuple[str, object])
         # Partial knowledge leaves out most facts, and listing them all would bury the rest.
         goes_without_saying = case.knowledge.is_partial and doubt.never_collected
         # Nor is a doubt worth a line about a package that only came with another.
-        unwanted = isinstance(item, Consumer) and case.demand(item).level == "optional"
+        unwanted = isinstance(item, Consumer) and case.demand(item).level in ("likely", "optional")
         if asked or not (goes_without_saying or unwanted):
             found.undecided.append(Undecided(rule.id, subject, doubt.why, asked))
         return
@@ -100,7 +100,7 @@ def _for_optional_use(case: Case, rule: Rule, consumer: Consumer, fail: Fail) ->
     came_with = f"It came with {listing(demand.required_by, 3)}." if demand.level != "asked" else ""
     message = sentences(fail.message, came_with, f"This hits only {use}.")
     # Large packages bring helpers for every GPU and CUDA, and call those that fit. A broken file is more of a surprise.
-    is_routine = demand.level != "asked" and (Tag.FIT in rule.tags or fail.severity != "error")
+    is_routine = demand.level not in ("asked", "likely") and (Tag.FIT in rule.tags or fail.severity != "error")
     return fail._replace(message=message, severity="note" if is_routine else lowered_if(True, fail.severity))
 
 

@@ -173,7 +173,7 @@ def _consumers(recorder: Recorder, paths: list[str], guard: _Guard) -> list[Cons
         # The system's Python has many packages that nobody meant to run on a GPU.
         if discovery and not any(one.can_be_judged() or one.kind == "framework" for one in found):
             is_the_systems = environment.python.prefix in SYSTEM_PREFIXES
-            named_already = {one.name for one in found}
+            named_already = {name for one in found for name in (one.name, one.package)}
             others: list[Consumer] = [] if is_the_systems else guard("package", discovery.cpu_builds, [])
             found += [one for one in others if one.name not in named_already]
         # NVIDIA's wheels are judged for themselves unless they are a framework's.

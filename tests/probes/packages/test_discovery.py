@@ -192,3 +192,12 @@ def test_the_drivers_symbols_are_not_missed_on_a_machine_without_one(site, tmp_p
     driver = native.library(tmp_path / "elsewhere/libcuda.so.1", "void cuMemCreate(void) {}")
     file = native.library(tmp_path / "libplugin.so", "void cuMemCreate(void); void f(void) { cuMemCreate(); }", driver)
     assert said(site, "--binary", file) == []
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"), [("cpu_py311_h1_0", [("quill", "cpu-only-build", "warning")]), ("h1_0", [])]
+)
+def test_condas_build_for_the_cpu(site, build, expected):
+    trees.write(site.parents[2] / f"conda-meta/quill-7.2-{build}.json", '{"depends": ["helper"], "files": []}')
+    trees.write(site.parents[2] / "conda-meta/helper-1.0-cpu_0.json", '{"depends": [], "files": []}')
+    assert said(site) == expected

@@ -53,6 +53,12 @@ def test_one_for_each_cuda(site):
     assert said(site) == [("quill", "no-fitting-library", "error")]
 
 
+def test_a_number_that_is_no_cuda_release(site):
+    trees.torch(site)
+    package(site, "quill", *(needing(site / f"quill/quill_cuda_{size}.so", "libc10_cuda.so") for size in (64, 256)))
+    assert said(site) == [("quill", "extension-mismatch", "error")]
+
+
 def test_a_library_for_another_backend_is_not_judged(site):
     runtime = cudart(site)
     cuda = needing(site / "quill/libquill_cuda.so", runtime.name, runpath=str(runtime.parent))

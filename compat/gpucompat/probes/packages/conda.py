@@ -12,6 +12,7 @@ from gpucompat.probes.context import Context
 _OF_CUDA = re.compile(
     r"__cuda|cuda-|cudatoolkit|cudnn|cutensor|cusparselt|nccl|nsight|gds-tools|libnpp|libnv|libcu(?!rl|ps|gr|ml|df|vs)"
 )
+_FOR_THE_CPU = re.compile(r"(?<![a-z])(?:cpu|nocuda|nogpu)(?![a-z])")
 _DEPENDS = re.compile(r'"depends": ?\[([^\]]{0,20000})\]')
 # The keys are sorted, so `depends` comes before the list of files, which can take megabytes.
 _HEAD = 1 << 15
@@ -39,24 +40,41 @@ def _files(context: Context, record: str) -> list[str]:
         return []
 
 
-def builds_with_cuda(context: Context, prefix: str, installed: dict[str, str]) -> Iterator[CondaBuild]:
+class _Installed:
+    def __init__(self, context: Context, prefix: str) -> None:
+        folder = f"{prefix}/conda-meta"
+        names = [name for name in context.files.names(folder) if name.endswith(".json") and name.count("-") > 1]
+        self.records = {name.rsplit("-", 2)[0]: f"{folder}/{name}" for name in names}
+        self.depends = {name: _depends(context, record) for name, record in self.records.items()}
+
+    def is_top(self, name: str) -> bool:
+        # A package such as NAME-gpu has no files, and only selects one build of NAME.
+        return not any(name in needs and not other.startswith(f"{name}-") for other, needs in self.depends.items())
+
+
+def builds_with_cuda(context: Context, prefix: str, versions: dict[str, str]) -> Iterator[CondaBuild]:
     """CUDA's own packages are left out: they are judged as the needs of others."""
-    if not any(map(_OF_CUDA.match, installed)):
+    if not any(map(_OF_CUDA.match, versions)):
         return
-    folder = f"{prefix}/conda-meta"
-    records = {name.rsplit("-", 2)[0]: f"{folder}/{name}" for name in context.files.names(folder) if "-" in name}
-    depends = {name: _depends(context, records[name]) for name in installed}
-    for name, needs in depends.items():
+    installed = _Installed(context, prefix)
+    for name, needs in installed.depends.items():
         if _OF_CUDA.match(name) or not any(map(_OF_CUDA.match, needs)):
             continue
-        files = _files(context, records[name])
+        files = _files(context, installed.records[name])
         distribution = next(filter(None, map(_DISTRIBUTION.search, files)), None)
-        # A package such as NAME-gpu has no files, and only selects this build.
-        dependents = [other for other in depends if name in depends[other] and not other.startswith(f"{name}-")]
         yield CondaBuild(
             name=canonical(distribution[1]) if distribution else name,
-            version=installed[name],
+            version=versions[name],
             cuda=Version.find(needs.get("cuda-version") or needs.get("cudatoolkit") or ""),
             files=[f"{prefix}/{path}" for path in files],
-            is_top=not dependents,
+            is_top=installed.is_top(name),
         )
+
+
+def builds_for_the_cpu(context: Context, prefix: str) -> list[str]:
+    """The packages, installed for their own sake, whose build is marked as the one without CUDA."""
+    installed = _Installed(context, prefix)
+    marked = [name for name, record in installed.records.items() if _FOR_THE_CPU.search(record.rpartition("-")[2])]
+    # NAME often only wraps libNAME, which is the one that is marked.
+    wrapped = [name.removeprefix("lib") if name.removeprefix("lib") in installed.records else name for name in marked]
+    return [name for name in dict.fromkeys(wrapped) if installed.is_top(name)]

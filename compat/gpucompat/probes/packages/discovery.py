@@ -5,7 +5,7 @@ from gpucompat.model.consumer import Consumer
 from gpucompat.model.paths import file_name
 from gpucompat.model.requirement import is_named_for_cuda
 from gpucompat.probes.native.loads import Recorder
-from gpucompat.probes.packages import entries, tools, variants
+from gpucompat.probes.packages import conda, entries, tools, variants
 from gpucompat.probes.packages.inventory import Inventory
 from gpucompat.probes.packages.reading import Reading
 from gpucompat.probes.python.distributions import Distribution
@@ -89,6 +89,11 @@ class Discovery:
             if extras or variants.refuses_the_gpu(self._context, largest):
                 consumer = self._reading(distribution).without_files("cpu")
                 found.append(consumer._replace(has_a_cuda_build=True, cuda_extras=extras))
+        python = self._environment.python
+        for name in conda.builds_for_the_cpu(self._context, python.prefix) if python.conda else ():
+            if not any(one.name == name for one in found):
+                listed = Distribution(name=name, version=python.conda_packages[name], site=python.site, info="")
+                found.append(self._reading(listed).without_files("cpu")._replace(has_a_cuda_build=True))
         return found
 
     def judge_file(self, path: str) -> Consumer | None:

@@ -9,7 +9,7 @@ from gpucompat.model.version import Version
 from gpucompat.probes.packages.natives import Native
 
 _BACKEND = re.compile(r"(?<![a-z])(cuda|cu(?=[0-9])|gpu|cpu|rocm|hip|xpu|mps|metal|vulkan)(?![a-z])", re.I)
-_CUDA = re.compile(r"(?<![a-z])cu(?:da)?[-_]?([0-9]{2})[._]?([0-9])?(?![0-9])", re.I)
+_CUDA = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1[0-9])[._]?([0-9])?(?![0-9])", re.I)
 _FOR_CUDA = ("cuda", "cu", "gpu")
 
 

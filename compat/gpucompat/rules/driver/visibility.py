@@ -87,6 +87,15 @@ def _hides_all(value: str, count: int | None) -> bool:
     return not first.startswith(("GPU-", "MIG-")) and not first[:1].isdigit()
 
 
+def _hidden_from_named_gpus(case: Case) -> Verdict:
+    """The variable may be meant for this machine alone, as on a login node, so this only warns."""
+    value = case.host.variable("CUDA_VISIBLE_DEVICES")
+    if value is None or not case.policy.gpus or not _hides_all(value, None):
+        raise NotApplicable
+    message = f"CUDA_VISIBLE_DEVICES is {value!r}, which would leave CUDA no GPU there."
+    return Fail(message, {}, "Unset it.", [Unset("CUDA_VISIBLE_DEVICES")], severity="warning")
+
+
 @rule(
     "gpu-hidden",
     "gpu-not-visible",
@@ -98,8 +107,10 @@ def gpu_hidden(driver: Driver, case: Case) -> Verdict:
 
     CUDA_VISIBLE_DEVICES hides them, MIG is on with no instance, or the driver has found none.
     """
-    if driver.assumed or case.knowledge.is_partial:
+    if case.knowledge.is_partial:
         raise NotApplicable
+    if driver.assumed:
+        return _hidden_from_named_gpus(case)
     sees_none = driver.cuda_init.need().returned(status.CUDA_NO_DEVICE) or driver.cuda_devices.get() == 0
     module_is_loaded = driver.nvml_works() or driver.module.get() or driver.works()
     if not (module_is_loaded or case.variant or case.os == "windows"):

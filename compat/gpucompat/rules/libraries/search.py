@@ -237,6 +237,20 @@ def _why_missing(case: Case, consumer: Consumer, missing: list[Load], nearby: li
     return ""
 
 
+def _may_do_without(case: Case, consumer: Consumer, missing: list[Load], nearby: list[str]) -> bool:
+    descriptor = case.descriptor(consumer)
+    if missing[0].weak or not consumer.modelled:
+        return True
+    if descriptor.falls_back_to_cpu and not case.expects_gpu():
+        return True
+    # An extension's own Python may load the wheel that lies nearby.
+    if consumer.kind == "extension" and nearby:
+        return True
+    # The package that it came with may use none of the features that these libraries are for.
+    came_with_another = case.demand(consumer).level not in ("named", "asked")
+    return came_with_another and all(load.name in descriptor.feature_libraries for load in missing)
+
+
 @rule(
     "library-missing",
     "library-missing",
@@ -268,17 +282,15 @@ def library_missing(consumer: Consumer, case: Case) -> Verdict:
     fix = "Install it." if len(missing) == 1 else "Install them."
     if nearby:
         fix = "Put its folder on the library search path."
-    cpu_may_be_meant = falls_back and not case.expects_gpu()
-    # An extension's own Python may load the wheel that lies nearby.
-    may_find_it = not consumer.modelled or (consumer.kind == "extension" and bool(nearby))
+    is_of_another_cudnn = consumer.kind != "framework" and _other_cudnn(case, missing) is not None
     shown = missing[:_MOST_MISSING_SHOWN]
     return Fail(
         message=message,
         evidence={load.soname: f"needed by {load.needed_by or consumer.name}" for load in shown},
         fix=fix,
         remedies=_supplying(case, consumer, missing, nearby),
-        severity=error_unless(cpu_may_be_meant or may_find_it or missing[0].weak),
-        cause="cudnn-version" if consumer.kind != "framework" and _other_cudnn(case, missing) else "",
+        severity=error_unless(_may_do_without(case, consumer, missing, nearby)),
+        cause="cudnn-version" if is_of_another_cudnn else "",
         key=f"{listing(load.soname for load in missing)} {consumer.cuda_major()}",
     )
 
