@@ -30,17 +30,18 @@ def assert_its_fix_mends(stack, finding):
 
 
 def assert_predicts_what_is_mapped(stack, ran):
-    snapshot = gpucompat.Snapshot.from_dict(run("snapshot", *stack.options, **stack.variables).json)
+    options = stack.options[: stack.options.index("--gpu")] if "--gpu" in stack.options else stack.options
+    consumers = gpucompat.Snapshot.from_dict(run("snapshot", *options, **stack.variables).json).consumers
+    predicted = {load.path for one in consumers if one.kind != "toolkit" for load in one.all_loads()}
     # The loader takes back all that it has mapped for a file whose symbols it can't resolve.
-    loadable = [one for one in snapshot.consumers if one.kind not in ("toolkit", "wheels") and not one.gaps]
-    loads = [load for one in loadable for load in one.all_loads()]
-    predicted = {load.path: load.name for load in loads if load.name and load.copies}
+    programs = [one for one in consumers if one.kind not in ("toolkit", "wheels") and not one.gaps]
+    certain = {load.path: load.name for one in programs for load in one.all_loads() if load.name and load.copies}
     listed = json.loads([line for line in ran.stdout.splitlines() if line.startswith('["/')][-1])
     mapped = {os.path.realpath(path) for path in listed if MATRICES.library_named(os.path.basename(path))}
     # NVRTC opens its builtins as it first compiles, which we don't follow.
-    assert {path for path in mapped if "nvrtc-builtins" not in path} - predicted.keys() == set()
+    assert {path for path in mapped if "nvrtc-builtins" not in path} - predicted == set()
     # cuDNN opens its parts only once it has a GPU.
-    assert {path for path in predicted.keys() - mapped if not predicted[path].startswith("cudnn_")} == set()
+    assert {path for path in certain.keys() - mapped if not certain[path].startswith("cudnn_")} == set()
 
 
 @each(stacks.BROKEN)

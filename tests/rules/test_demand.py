@@ -2,7 +2,19 @@
 
 import pytest
 
-from tests.support.snapshots import finding_of, headlines, known, load, machine, result_of, user, with_python
+from tests.support.snapshots import (
+    NOTHING,
+    extension,
+    finding_of,
+    gap,
+    headlines,
+    known,
+    load,
+    machine,
+    result_of,
+    user,
+    with_python,
+)
 
 
 def package(name, *loads, **fields):
@@ -99,3 +111,16 @@ def test_a_library_for_one_feature_of_a_framework(library, requires, expected):
 def test_a_variable_that_would_hide_a_named_gpu(value, expected):
     snapshot = machine(user("torch"), variables={"CUDA_VISIBLE_DEVICES": value})
     assert headlines(snapshot, driver="580", gpus=("A100",)) == expected
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [("/env", "note"), ("/usr", "error")])
+def test_the_toolkit_is_beside_the_point_in_an_environment_for_a_package(prefix, expected):
+    consumers = (package("quill", cuda=NOTHING, targets=""), user("CUDA toolkit", kind="toolkit", cuda="13.0"))
+    snapshot = with_python(environment(*consumers, driver="575.57"), prefix=prefix)
+    assert headlines(snapshot) == [("driver-too-old", expected)]
+
+
+def test_what_the_user_runs_comes_before_what_came_with_it():
+    broken = extension("quill", gaps=(gap(),))
+    snapshot = environment(user("torch"), user("cupy", load("nvrtc")), broken, requires={"quill": ("torch", "cupy")})
+    assert headlines(snapshot) == [("extension-mismatch", "error"), ("library-missing", "error")]

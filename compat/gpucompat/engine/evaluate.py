@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpucompat.engine import summary, targets
-from gpucompat.engine.folding import fold, in_light_of_log
+from gpucompat.engine.folding import fold, in_light_of_log, leading_first
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.errors import InputError, did_you_mean, our_bug
 from gpucompat.model.facts import Unknown
@@ -123,7 +123,7 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
             bugs.append(f"{name}: {our_bug(error)}")
             return fallback
 
-    failures = in_light_of_log(case, judgement.failures)
+    failures = in_light_of_log(case, leading_first(case, judgement.failures))
     undecided = [item for item in judgement.undecided if item.id not in policy.ignore]
     moot = _why_cuda_does_not_apply(case)
     if moot:

@@ -6,6 +6,13 @@ from gpucompat.rules.case import Case
 from gpucompat.rules.run import Failure
 
 
+def leading_first(case: Case, failures: list[Failure]) -> list[Failure]:
+    """The machine's failures stay ahead of all packages'."""
+    of_consumers = (index for index, failure in enumerate(failures) if case.snapshot.consumer(failure.subject))
+    start = next(of_consumers, len(failures))
+    return failures[:start] + sorted(failures[start:], key=lambda failure: not failure.fail.leads)
+
+
 def in_light_of_log(case: Case, failures: list[Failure]) -> list[Failure]:
     """What actually failed comes first."""
     log = next((failure for failure in failures if Tag.LOG in failure.rule.tags), None)
@@ -54,8 +61,8 @@ def _follows_from(case: Case, child: Failure, parent: Failure) -> bool:
 
 
 def fold(case: Case, failures: list[Failure]) -> list[Failure]:
-    """One fault, one headline. Errors come first, and the rest of the order is kept."""
-    failures = sorted(failures, key=lambda failure: (failure.mildness, not failure.fail.leads))
+    """One fault, one headline. Errors come first, and failures of one severity keep their order."""
+    failures = sorted(failures, key=lambda failure: failure.mildness)
     parents: dict[int, int] = {}
 
     def headline_of(index: int) -> int:

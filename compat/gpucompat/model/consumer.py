@@ -136,6 +136,7 @@ class Choice(NamedTuple):
     fits: bool  # one of them is for `wanted`
     variable: str = ""  # it is set, and makes the package pick the one for `wanted`
     fits_without_variable: bool = False
+    is_for_a_part: bool = False  # the package has other compiled files, which load whatever it picks here
 
 
 class Tool(NamedTuple):

@@ -49,7 +49,7 @@ class Fail(NamedTuple):
     remedies: Sequence[Remedy] = ()
     severity: Severity = "error"
     key: str = ""  # failures of one rule with the same key are one fault
-    leads: bool = False  # it comes before the other failures of its severity, since its fix is likely to clear them
+    leads: bool = False  # it is of what the user runs, so it comes before the failures of other packages
     cause: str = ""  # if not the rule's
     quote: str = ""
     candidates: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from gpucompat.matrix.descriptor import Descriptor, undescribed
 from gpucompat.matrix.matrices import Matrices
-from gpucompat.model.consumer import Consumer, Library
+from gpucompat.model.consumer import SYSTEM_PREFIXES, Consumer, Library
 from gpucompat.model.host import Gpu
 from gpucompat.model.policy import Policy
 from gpucompat.model.result import Severity
@@ -98,14 +98,23 @@ class Case:
         is_listed = consumer.kind == "extension" and consumer.package in self.matrices.optional_kernels
         return is_listed and self.demand(consumer).level != "named"
 
+    def _is_what_the_user_runs(self, consumer: Consumer) -> bool:
+        if consumer.kind != "package":
+            return consumer.kind == "wheels"
+        python = self.snapshot.python.get()
+        # The system's Python has many packages that have nothing to do with why we are asked.
+        in_environment = python is not None and python.prefix not in SYSTEM_PREFIXES
+        return in_environment and not self.gpu_is_optional(consumer)
+
     def weight(self, consumer: Consumer) -> Severity:
         """The severity of a misfit. A toolkit or stray wheels that no program here uses do no harm."""
         if consumer.kind == "toolkit" and not self.snapshot.building:
             asked = [one for one in self.programs if self.demand(one).level in ("named", "asked")]
             if any(tool.kind == "nvcc" for one in asked for tool in one.tools):
                 return "warning"
-            is_about_others = any(one.kind == "wheels" or one.has_a_cuda_build for one in self.snapshot.consumers)
-            return "note" if self.programs or is_about_others else "error"
+            return (
+                "note" if self.programs or any(map(self._is_what_the_user_runs, self.snapshot.consumers)) else "error"
+            )
         if consumer.kind == "wheels" and self.programs:
             return "note"
         return "error"

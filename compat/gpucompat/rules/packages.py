@@ -75,14 +75,15 @@ def extension_mismatch(consumer: Consumer, case: Case) -> Verdict:
         return Pass(evidence)
     # A companion follows its framework. Any other extension is what the framework was installed for.
     is_companion = any(consumer.name in row.companions for row in case.matrices.builds(host.name))
-    was_left_behind = misfit.severity == "error" and not is_companion and _breaks(pin, host)
+    is_the_product = misfit.severity == "error" and not is_companion
+    was_left_behind = is_the_product and _breaks(pin, host)
     return Fail(
         message=f"{consumer.label()} {misfit.problem}.",
         evidence=evidence | misfit.evidence,
         fix=f"Install the build of {consumer.name} for {host.label()}, or compile it here.",
         remedies=[MatchFramework(consumer.name), *([HonourPin(consumer.name)] if was_left_behind else [])],
         severity=misfit.severity,
-        leads=was_left_behind and case.demand(consumer).level in ("named", "asked"),
+        leads=is_the_product and case.demand(consumer).level in ("named", "asked"),
     )
 
 
@@ -114,7 +115,13 @@ def no_fitting_library(consumer: Consumer, case: Case) -> Verdict:
     fix = f"Install a release of {consumer.name} for {choice.partner} {choice.wanted}."
     # A helper that picks among libraries often has a slower way, for when none fits.
     may_do_without = case.descriptor(consumer).picks is None and case.demand(consumer).level not in ("named", "asked")
-    return Fail(message, evidence, fix, [NewerRelease(consumer.name)], severity=error_unless(may_do_without))
+    return Fail(
+        message,
+        evidence,
+        fix,
+        [NewerRelease(consumer.name)],
+        severity=error_unless(may_do_without or choice.is_for_a_part),
+    )
 
 
 @rule("partner-mismatch", "package-mismatch", consumers("package"))

@@ -112,6 +112,8 @@ def test_two_builds_that_write_the_same_files(site, last, severity):
     [
         ("Not compiled with CUDA support", ["cpu-only-build"]),
         ("The GPU learner was not enabled in this build", ["cpu-only-build"]),
+        ("CUDA not enabled. Requested GPU 0", ["cpu-only-build"]),
+        ("Please compile with -DQUILL_USE_GPU=ON", ["cpu-only-build"]),
         ("device types: CPU, CUDA", []),
     ],
 )

@@ -78,3 +78,19 @@ def test_a_variable_that_picks_one_which_cannot_load(site, value):
     for_each_cuda(site, "bitsandbytes", "128", "130")
     assert said(site, BNB_CUDA_VERSION="130") == []
     assert check(site, BNB_CUDA_VERSION=value).first["fix"]["commands"] == ["unset BNB_CUDA_VERSION"]
+
+
+def test_with_no_framework_to_follow_it_takes_the_cuda_that_is_installed(site, tmp_path):
+    cudart(site, 12)
+    elsewhere = needing(tmp_path / "toolkit/libcudart.so.13").parent
+    files = [needing(site / f"quill/libhook_cu{major}.so", f"libcudart.so.{major}") for major in (12, 13)]
+    package(site, "quill", *files)
+    assert judged(site, "--env", f"LD_LIBRARY_PATH={elsewhere}") == {"quill": "12"}
+
+
+def test_none_fits_for_one_part_of_a_package(site):
+    trees.torch(site)
+    for_each_torch(site, "28", "29")
+    main = needing(site / "quill/_core.abi3.so", "libnccl.so.2")
+    package(site, "quill", main, *site.glob("quill/libops*"), requires=["torch"])
+    assert said(site) == [("quill", "no-fitting-library", "warning")]

@@ -83,8 +83,7 @@ class Discovery:
         for distribution in self.distributions:
             if distribution.name in required:
                 continue
-            natives = self._inventory.natives(distribution)
-            largest = [max(natives, key=lambda native: native.size).path] if natives else []
+            largest = entries.largest_own_files(self._inventory, distribution)
             extras = variants.unused_cuda_extras(self._environment, distribution)
             if extras or variants.refuses_the_gpu(self._context, largest):
                 consumer = self._reading(distribution).without_files("cpu")

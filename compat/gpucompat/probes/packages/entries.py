@@ -41,6 +41,13 @@ def candidates(
     return [group for group in siblings.groups(loadable, site) if any(map(inventory.uses_cuda, group))]
 
 
+def largest_own_files(inventory: Inventory, distribution: Distribution) -> list[str]:
+    """Its largest module and its largest library. What it bundles says nothing of the package itself."""
+    own = [native for native in inventory.natives(distribution) if not _BUNDLED.search(native.path)]
+    by_kind = {native.is_module: native.path for native in sorted(own, key=lambda native: native.size)}
+    return list(by_kind.values())
+
+
 def _is_one_of(relative: str, descriptor: Descriptor) -> bool:
     return any(fnmatchcase(relative, pattern) for pattern in descriptor.gpu_library)
 

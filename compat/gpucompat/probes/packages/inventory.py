@@ -81,6 +81,15 @@ class Inventory:
         return self._context.matrices.library_named(name) is not None or name.startswith(("libcudart", "libnvperf"))
 
     @cached_property
+    def cuda_majors(self) -> frozenset[int]:
+        """Of the frameworks and of NVIDIA's wheels."""
+        majors = {framework.cuda_major() for framework in self._frameworks}
+        for other in self._environment.packages.all:
+            if content := self._context.matrices.library_of_wheel(other.name, other.version):
+                majors.add(content[1])
+        return frozenset(filter(None, majors))
+
+    @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for path in self.owners:

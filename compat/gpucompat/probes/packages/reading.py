@@ -118,11 +118,16 @@ class Reading:
             all_are_main=bool(self._descriptor.gpu_library),
             only_libraries=self.only_libraries,
         )
+        choice = chosen.choice
+        if choice and not choice.fits and self._descriptor.picks is None:
+            in_groups = {native.path for group in groups for native in group}
+            rest = [native for native in self._inventory.natives(self._distribution) if native.path not in in_groups]
+            choice = choice._replace(is_for_a_part=bool(chosen.main) or any(native.is_module for native in rest))
         if chosen.main:
-            return self._played(self._listed(), before, chosen)._replace(choice=chosen.choice)
+            return self._played(self._listed(), before, chosen)._replace(choice=choice)
         # Either none of its files fits, or it has picked one without CUDA.
-        consumer = self.without_files("cuda" if chosen.choice else "cpu")
-        return self._in_its_place(consumer)._replace(choice=chosen.choice)
+        consumer = self.without_files("cuda" if choice else "cpu")
+        return self._in_its_place(consumer)._replace(choice=choice)
 
     def of_file(self, native: Native) -> Consumer:
         before = self._start([native])
@@ -141,19 +146,13 @@ class Reading:
         return consumer._replace(kind="extension", framework=self._framework.name, modelled=self._framework.modelled)
 
     def _partners(self) -> siblings.Partners:
-        majors = {framework.cuda_major() for framework in self._frameworks}
-        for other in self._environment.packages.all:
-            if content := self._context.matrices.library_of_wheel(other.name, other.version):
-                majors.add(content[1])
         picks = self._descriptor.picks
-        value = self._context.machine.environ.get(picks.variable, "") if picks else ""
-        return siblings.Partners(
-            framework=self._framework,
-            cuda_majors=frozenset(filter(None, majors)),
-            follows_framework=picks is not None,
-            variable=picks.variable if picks and value else "",
-            overridden=(siblings.cuda_in(f"cuda{value}") or Version("0")) if value else None,
-        )
+        partners = siblings.Partners(self._framework, self._inventory.cuda_majors, follows_framework=picks is not None)
+        if picks and (value := self._context.machine.environ.get(picks.variable)):
+            return partners._replace(
+                variable=picks.variable, overridden=siblings.cuda_in(f"cuda{value}") or Version("0")
+            )
+        return partners
 
     def _choosers(
         self, natives: Iterable[Native], links: tuple[str, ...] = (), broken_pins: bool = False

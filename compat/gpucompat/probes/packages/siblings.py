@@ -102,9 +102,9 @@ def pick(group: list[Native], site: str, partners: Partners, faults: Callable[[N
         return _by_variable(tags, partners, partners.overridden, cuda)
     if len(set(tags.values())) > 1 or (tags and partners.follows_framework):
         if cuda is None:
+            for_what_is_here = [native for native, tag in tags.items() if tag.major in partners.cuda_majors]
             # The lowest major asks least of the driver, so it can raise no false alarm.
-            candidates = sorted(tags, key=lambda one: (tags[one].major not in partners.cuda_majors, tags[one].major))
-            return Pick(_soundest(candidates, faults))
+            return Pick(_soundest(sorted(for_what_is_here or tags, key=lambda one: tags[one].major), faults))
         in_order = _nearest_first(tags, cuda.cut())
         best = next((native for native in in_order if tags[native].major == cuda.major), None)
         if best is None and (partners.follows_framework or faults(in_order[0])):

@@ -11,7 +11,9 @@ from gpucompat.probes.python.environment import Environment
 # What a build without CUDA says when it is asked for the GPU.
 _REFUSAL = re.compile(
     rb"(?:(?:not|n't)(?: been)? (?:compiled?|built|build) with|(?:compiled|built) without) (?:CUDA|GPU)"
-    rb"|(?:CUDA|GPU)[\w ]{0,30} (?:is|was) not (?:enabled|compiled|built)|\bno CUDA support",
+    rb"|(?:CUDA|GPU)(?:[\w ]{0,30} (?:is|was))? not (?:enabled|compiled|built)"
+    rb"|\b(?:no|not include) (?:CUDA|GPU) support"
+    rb"|compile with (?:CMake option )?-D\w{0,30}(?:CUDA|GPU)=(?:ON|1)",
     re.I,
 )
 _AROUND = 48
