@@ -26,12 +26,8 @@ store, stacks, native, trees = (
     for name in ("real.store", "real.stacks", "support.native", "support.trees")
 )
 
-PEERS = {
-    "cuda-doctor==0.2.0": ["cuda-doctor"],
-    "env-doctor==0.3.5": ["env-doctor", "check"],
-    "rapids-cli==0.2.0": ["rapids", "doctor"],
-}
-ROUNDS = 5
+PEERS = {"cuda-doctor==0.2.0": ["cuda-doctor"], "rapids-cli==0.2.0": ["rapids", "doctor"]}
+ROUNDS = 9
 # Runs in a small process of its own, because a child's peak memory starts at its parent's.
 METER = """import os, sys, time
 started = time.perf_counter()

@@ -23,6 +23,7 @@ DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFF
 DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x8000000
 STB_GLOBAL, VER_FLG_WEAK, SHT_NOBITS = 1, 2, 8
 MOST_ENTRIES = 4096  # of the dynamic section and the version tables; real files have under 200
+_LONGEST_SECTION_NAMES = 1 << 24
 MOST_IMPORTS = 500_000
 
 
@@ -64,6 +65,7 @@ _POWERS = [pow(33, exponent, 1 << 32) for exponent in range(256)]
 
 
 @lru_cache(maxsize=64)
+@lru_cache(maxsize=1 << 12)
 def _gnu_hash(name: str) -> int:
     """h = 33 * h + byte, as a sum of products, which runs outside the interpreter's loop."""
     data, value = name.encode("utf-8", "surrogateescape"), 5381
@@ -162,9 +164,10 @@ class Elf(Binary):
         headers = list(self._is.section.iter_unpack(self.blob.read(self._section_table, self._section_count * size)))
         if self._section_names >= len(headers):
             return {}
-        names = headers[self._section_names][2]
+        _, _, start, length = headers[self._section_names]
+        names = self.blob.read(start, min(length, _LONGEST_SECTION_NAMES)).decode("latin-1")
         kept = (header for header in headers if header[1] != SHT_NOBITS)
-        return {self.blob.string(names + name, 4096)[:256]: (offset, size) for name, _, offset, size in kept}
+        return {names[at : at + 256].partition("\0")[0]: (offset, size) for at, _, offset, size in kept}
 
     def section(self, name: str) -> Blob | None:
         return self.blob.part(*self._sections[name]) if name in self._sections else None
@@ -294,19 +297,17 @@ class Elf(Binary):
             versions = struct.unpack(f"{self._order}{count}H", self.blob.read(self._table(DT_VERSYM), 2 * count))
         bound = {index: need.library for index, need in self._needs.items()}
         info, section = (1, 2) if self.wide else (3, 4)
-        table, chosen = self.blob.read(self._symbols, count * layout.size), iter(range(count))
-        if libraries is not None and not prefixes:
+        table, chosen = self.blob.read(self._symbols, count * layout.size), list(range(count))
+        if libraries is not None:
             wanted = {index | hidden for index, name in bound.items() if name in libraries for hidden in (0, 0x8000)}
-            chosen = compress(chosen, map(wanted.__contains__, versions))
+            chosen = list(compress(chosen, map(wanted.__contains__, versions)))
+            chosen += [index for index in self._starting_with(prefixes, table) if versions[index] & 0x7FFF not in bound]
         undefined = [
             (symbol[0], bound.get(versions[index] & 0x7FFF, ""))
-            for index in chosen
+            for index in sorted(chosen)
             if not (symbol := layout.unpack_from(table, index * layout.size))[section]
             and symbol[info] >> 4 == STB_GLOBAL
         ]
-        if libraries is not None:
-            starting = self._starting_with(prefixes, [name for name, library in undefined if not library])
-            undefined = [pair for pair in undefined if pair[1] in libraries or pair[0] in starting]
         found, budget = [], 64 << 20
         for offset, library in undefined:
             name = self._name(offset)
@@ -315,13 +316,19 @@ class Elf(Binary):
                 raise FormatError("its imports' names take more than 64 MB")
         return found
 
-    def _starting_with(self, prefixes: tuple[str, ...], names: list[int]) -> set[int]:
-        """torch has thousands of imports, and decoding each name to look at its start is slow."""
-        starts, found = tuple(prefix.encode() for prefix in prefixes), set()
-        base, data = 0, b""
-        for offset in sorted(names) if starts else ():
-            if offset + 64 > base + len(data):
+    def _starting_with(self, prefixes: tuple[str, ...], table: bytes) -> list[int]:
+        """The symbols whose names start so. torch has thousands of imports, and decoding each name is slow."""
+        if not prefixes:
+            return []
+        starts, found = tuple(prefix.encode() for prefix in prefixes), []
+        # A symbol's first word is the offset of its name.
+        offsets = struct.unpack(f"{self._order}{len(table) // 4}I", table)[:: self._is.symbol.size // 4]
+        base, data, end = 0, b"", 0
+        for index in sorted(range(len(offsets)), key=offsets.__getitem__):
+            offset = offsets[index]
+            if offset >= end:
                 base, data = offset, self.blob.read_up_to(self._strings + offset, 1 << 14)
+                end = base + len(data) - 64
             if data.startswith(starts, offset - base):
-                found.add(offset)
+                found.append(index)
         return found

@@ -4,6 +4,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from gpucompat.formats import compression
@@ -22,6 +23,10 @@ _SAMPLED_CONTAINERS = 64
 _CONTAINER = struct.Struct("<IHHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
 _Raw = tuple[tuple[int, ...], int]  # the fields of an entry, and its offset
+
+
+# The fields of an entry that say what it was compiled for.
+_compiled_for = itemgetter(0, 4, 5, 6, 7)
 
 
 class Entry(NamedTuple):
@@ -124,11 +129,9 @@ def _is_link_stub(section: Blob, entries: list[Entry]) -> bool:
     return payload is not None and b".text." not in payload
 
 
-def _shape(entries: list[_Raw]) -> tuple[_Piece, ...]:
-    return tuple(
-        _Piece(kind, arch, flags & (ARCH_ONLY | FAMILY_ONLY), (major, minor))
-        for (kind, _, _, _, minor, major, arch, flags, _), _ in entries
-    )
+def _piece(fields: tuple[int, ...]) -> _Piece:
+    kind, minor, major, arch, flags = fields
+    return _Piece(kind, arch, flags & (ARCH_ONLY | FAMILY_ONLY), (major, minor))
 
 
 def _smallest_cubin(entries: list[_Raw]) -> Entry | None:
@@ -138,14 +141,17 @@ def _smallest_cubin(entries: list[_Raw]) -> Entry | None:
 
 def read(section: Blob) -> GpuCode:
     # Most containers of a file hold the same targets, so each shape is counted first and named once.
-    shapes: Counter[tuple[_Piece, ...]] = Counter()
+    written: Counter[tuple[tuple[int, ...], ...]] = Counter()
     early: list[_Raw] = []
     for number, entries in enumerate(filter(None, _walk(section))):
         if number < _SAMPLED_CONTAINERS:
             early += entries
         # One stub among many containers changes no verdict, and looking costs a read.
         if number > 8 or not _is_link_stub(section, list(map(_entry, entries))):
-            shapes[_shape(entries)] += 1
+            written[tuple(_compiled_for(fields) for fields, _ in entries)] += 1
+    shapes: Counter[tuple[_Piece, ...]] = Counter()
+    for pieces, count in written.items():
+        shapes[tuple(map(_piece, pieces))] += count
     counts: Counter[tuple[str, ...]] = Counter()
     for shape, count in shapes.items():
         counts[in_order(_target(piece.kind, piece.arch, piece.flags) for piece in shape)] += count

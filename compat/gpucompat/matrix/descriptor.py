@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from gpucompat.matrix.citation import Citation
@@ -187,6 +188,7 @@ def undescribed(name: str) -> Descriptor:
     return Descriptor(cite=Citation(source="", grade="derived", checked=""), name=name, role="program")
 
 
+@lru_cache(maxsize=1 << 12)
 def _stem(file_name: str) -> str:
     match = _LIBRARY_FILE.fullmatch(file_name)
     return match[1] if match else ""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol, TypeVar
 
 from gpucompat.matrix import rows
@@ -32,6 +32,12 @@ def _first(found: Iterable[Row], what: str) -> Fact[Row]:
     for row in found:
         return Known(row, str(row.cite), row.cite.weak)
     return Unknown(f"the matrices have no row for {what}")
+
+
+@lru_cache(maxsize=1 << 12)
+def _split_name(file_name: str) -> re.Match[str] | None:
+    lower = file_name.lower()
+    return _LINUX_NAME.fullmatch(lower) or _WINDOWS_NAME.fullmatch(lower)
 
 
 class Matrices:
@@ -155,8 +161,7 @@ class Matrices:
 
     def library_named(self, file_name: str) -> tuple[rows.LibraryKind, str] | None:
         """The library that a file name belongs to, and the digits that follow."""
-        lower = file_name.lower()
-        match = _LINUX_NAME.fullmatch(lower) or _WINDOWS_NAME.fullmatch(lower)
+        match = _split_name(file_name)
         return (self._by_lower_name[match[1]], match[2] or "") if match and match[1] in self._by_lower_name else None
 
     def family(self, name: str) -> str:

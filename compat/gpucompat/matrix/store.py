@@ -39,6 +39,12 @@ def update_path() -> str:
     return os.path.join(Folders("gpucompat", appauthor=False).user_data_dir, "matrices.json")
 
 
+def _may_have_an_update() -> bool:
+    """Importing platformdirs takes a twentieth of a diagnosis, and most users have never installed an update."""
+    has_usual_folder = sys.platform != "win32" and "XDG_DATA_HOME" not in os.environ
+    return not has_usual_folder or os.path.isdir(os.path.expanduser("~/.local/share/gpucompat"))
+
+
 def key_of(table: str, row: Any) -> tuple[Any, ...]:
     """A version counts by its parts: 12 and 12.0 are equal versions, but different series."""
     values = (getattr(row, field) for field in TABLES[table].key)
@@ -67,8 +73,7 @@ class Store:
         return [str(origin) for origin in self.sources]
 
     def _use_update(self) -> None:
-        path = update_path()
-        if not os.path.exists(path):
+        if not _may_have_an_update() or not os.path.exists(path := update_path()):
             return
         self.is_as_shipped = False
         try:

@@ -34,12 +34,12 @@ def _cuda_of_code(context: Context, binary: Binary, code: fatbin.GpuCode | None)
     return Unknown("its GPU code does not say")
 
 
-def describe(context: Context, consumer: Consumer, file: File) -> Consumer:
+def describe(context: Context, consumer: Consumer, file: File, opens_the_driver: bool = True) -> Consumer:
     binary = file.binary
     if binary is None or file.damage:
         return consumer._replace(backend=Unknown(file.damage))
     try:
-        return _describe(context, consumer, binary, file.real)
+        return _describe(context, consumer, binary, file.real, opens_the_driver=opens_the_driver)
     except ValueError as error:
         return consumer._replace(backend=Unknown(f"{file.real} can't be read: {error}"))
 
@@ -58,11 +58,16 @@ def _with_gpu_code(consumer: Consumer, binary: Binary, path: str) -> tuple[Consu
     return consumer, code
 
 
-def _runtime_linkage(consumer: Consumer, binary: Binary, linked: dict[str, str]) -> Linkage | None:
+def _runtime_linkage(
+    consumer: Consumer, binary: Binary, linked: dict[str, str], opens_the_driver: bool
+) -> Linkage | None:
     if "cudart" in linked:
         return "shared"
     # Searching a file for text is slow, so a framework's extension is searched only if it has GPU code.
     if not binary.fatbins() and consumer.kind not in ("binary", "package"):
+        return None
+    # A runtime that is linked in opens the driver by name.
+    if consumer.kind == "package" and not (binary.fatbins() or opens_the_driver):
         return None
     return "static" if binary.text_after(b"cudaErrorInsufficientDriver") is not None else None
 
@@ -82,12 +87,12 @@ def _leads_to_the_driver(context: Context, library: str) -> bool:
     return any(framework.extensions.is_cuda_library(library) for framework in context.matrices.frameworks)
 
 
-def _describe(context: Context, consumer: Consumer, binary: Binary, path: str) -> Consumer:
+def _describe(context: Context, consumer: Consumer, binary: Binary, path: str, *, opens_the_driver: bool) -> Consumer:
     names = (*binary.needed, *getattr(binary, "delayed", ()))
     # The digits in the soname of each of NVIDIA's libraries that it links, by the library's name in the catalogue.
     linked = {named[0].name: named[1] for name in names if (named := context.matrices.library_named(name))}
     consumer, code = _with_gpu_code(consumer, binary, path)
-    linkage = _runtime_linkage(consumer, binary, linked)
+    linkage = _runtime_linkage(consumer, binary, linked, opens_the_driver)
     driver_api = any(_leads_to_the_driver(context, name) for name in names)
     if not (linked or binary.fatbins() or linkage or driver_api):
         return consumer._replace(backend=Known("cpu", "the libraries that it links"), compiler=_compiler(binary))

@@ -9,14 +9,13 @@ _LOWEST_JOINED = 50
 # This covers more of NVIDIA's libraries than the catalogue, which has only those whose releases we can judge.
 _OF_NVIDIA = re.compile(
     r"(?:lib)?(?:cuda(?![a-z])|cudart|cublas|cudnn|cudss|cufft|cufile|cupti|curand|cusolver|cusparse|custatevec|cutensor"
-    r"|nccl(?![a-z_])|npp[a-z]{1,4}(?![a-z])|nvcomp|nvcuda|nvcuvid|nvidia-|nvinfer|nvjitlink|nvjpeg|nvml|nvrtc|nvshmem|nvtoolsext|nvvm)",
-    re.I,
+    r"|nccl(?![a-z_])|npp[a-z]{1,4}(?![a-z])|nvcomp|nvcuda|nvcuvid|nvidia-|nvinfer|nvjitlink|nvjpeg|nvml|nvrtc|nvshmem|nvtoolsext|nvvm)"
 )
 
 
 def is_nvidias(file_name: str) -> bool:
     """Whether a library of this name is part of CUDA, of the driver, or of NVIDIA's libraries on top of them."""
-    return _OF_NVIDIA.match(file_name) is not None
+    return _OF_NVIDIA.match(file_name.lower()) is not None
 
 
 def soname(name: str, digits: str, windows: bool) -> str:

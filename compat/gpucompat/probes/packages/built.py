@@ -42,7 +42,8 @@ def with_build(
     for native in (*main, *own, *linked):
         if native.path not in parts and (native.links_cuda or native.opens or native in main[:1] or consumer.framework):
             blank = Consumer(name=native.name, kind=consumer.kind, path=native.path)
-            parts[native.path] = builds.describe(context, blank, context.binaries.get(native.path))
+            opens_the_driver = any(name.startswith(("libcuda.so", "nvcuda")) for name in native.opens)
+            parts[native.path] = builds.describe(context, blank, context.binaries.get(native.path), opens_the_driver)
     described = list(parts.values())
     with_cuda = [part for part in described if part.uses_cuda()]
     lead = (with_cuda or described)[0]

@@ -63,8 +63,8 @@ class Discovery:
 
     def _from_source(self, distribution: Distribution) -> Consumer | None:
         """A package that has its framework compile its kernels as it is first used."""
-        required = self._environment.graph.always_required_by(distribution.name)
         builders = [one for one in self._frameworks if self._context.matrices.descriptor(one.name).toolkit_search]
+        required = self._environment.graph.always_required_by(distribution.name) if builders else []
         if not any(one.uses_cuda() and one.package in required for one in builders):
             return None
         if not variants.compiles_its_kernels(self._environment, distribution):

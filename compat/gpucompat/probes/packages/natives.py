@@ -82,7 +82,7 @@ def _in_folder(context: Context, folder: str) -> list[str]:
 
 
 def _of_distribution(context: Context, environment: Environment, distribution: Distribution) -> list[str]:
-    marks = (".pyd,", ".dll,") if context.machine.windows else (".so,", ".so.")
+    marks = (".pyd,", ".dll,") if context.machine.windows else (".so",)
     listed = [path for path in environment.packages.paths(distribution, *marks) if _LIBRARY.search(path)]
     if listed or context.files.is_file(f"{distribution.info}/RECORD"):
         return [f"{distribution.site}/{path}" for path in listed]

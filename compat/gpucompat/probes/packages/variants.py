@@ -9,12 +9,11 @@ from gpucompat.probes.python.distributions import Distribution
 from gpucompat.probes.python.environment import Environment
 
 # What a build without CUDA says when it is asked for the GPU.
-_REFUSAL = re.compile(
-    rb"(?:(?:not|n't)(?: been)? (?:compiled?|built|build) with|(?:compiled|built) without) (?:CUDA|GPU)"
+_REFUSAL = (
+    rb"(?i)(?:(?:not|n't)(?: been)? (?:compiled?|built|build) with|(?:compiled|built) without) (?:CUDA|GPU)"
     rb"|(?:CUDA|GPU)(?:[\w ]{0,30} (?:is|was))? not (?:enabled|compiled|built)"
     rb"|\b(?:no|not include) (?:CUDA|GPU) support"
-    rb"|compile with (?:CMake option )?-D\w{0,30}(?:CUDA|GPU)=(?:ON|1)",
-    re.I,
+    rb"|compile with (?:CMake option )?-D\w{0,30}(?:CUDA|GPU)=(?:ON|1)"
 )
 _AROUND = 48
 _FOR_CUDA = re.compile(r"(?:.{1,30}-)?(?:gpu|cuda|cu(?=[0-9]))[-0-9x]{0,6}")
@@ -31,7 +30,7 @@ def refuses_the_gpu(context: Context, paths: Iterable[str]) -> bool:
             for word in (b"CUDA", b"GPU", b"cuda") if constants else ():
                 assert constants
                 for at in constants.search(word, 0, constants.size):
-                    if _REFUSAL.search(constants.read_up_to(max(0, at - _AROUND), 2 * _AROUND)):
+                    if re.search(_REFUSAL, constants.read_up_to(max(0, at - _AROUND), 2 * _AROUND)):
                         return True
     return False
 

@@ -171,8 +171,8 @@ class Packages:
         return installed is not None and requirement.admits_release(installed.version) is True
 
     def _applying(self, needs: list[_Need]) -> list[_Need]:
-        # Importing packaging's markers takes a fifth of a diagnosis, and a lone pin that is met can't mislead.
-        if len(needs) == 1 and (not needs[0].marker or self._is_met(needs[0].requirement)):
+        # Importing packaging's markers takes a fifth of a diagnosis, and pins that are all met can't mislead.
+        if not any(need.marker for need in needs) or all(self._is_met(need.requirement) for need in needs):
             return needs
         return [need for need in needs if not need.marker or self._platform.satisfies(need.marker) is not False]
 
