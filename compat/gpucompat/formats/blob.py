@@ -75,7 +75,8 @@ class Blob:
 
     def search(self, needle: bytes, start: int, size: int) -> Iterator[int]:
         """Each offset of `needle` in a range."""
-        end, step = min(start + size, self.size), 1 << 20
+        # A larger piece would be mapped afresh for each read, and would not stay in the processor's cache.
+        end, step = min(start + size, self.size), 96 << 10
         for base in range(start, end, step):
             data = self.read(base, min(step + len(needle) - 1, end - base))
             at = data.find(needle)

@@ -9,11 +9,11 @@ from gpucompat.model.requirement import canonical
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 
-_OF_CUDA = re.compile(
+_OF_CUDA = (
     r"__cuda|cuda-|cudatoolkit|cudnn|cutensor|cusparselt|nccl|nsight|gds-tools|libnpp|libnv|libcu(?!rl|ps|gr|ml|df|vs)"
 )
 _FOR_THE_CPU = re.compile(r"(?<![a-z])(?:cpu|nocuda|nogpu)(?![a-z])")
-_DEPENDS = re.compile(r'"depends": ?\[([^\]]{0,20000})\]')
+_DEPENDS = r'"depends": ?\[([^\]]{0,20000})\]'
 # The keys are sorted, so `depends` comes before the list of files, which can take megabytes.
 _HEAD = 1 << 15
 _DISTRIBUTION = re.compile(r"site-packages/([^/]{1,200}?)-[0-9][^/]{0,99}\.(?:dist|egg)-info")
@@ -27,8 +27,12 @@ class CondaBuild(NamedTuple):
     is_top: bool  # no package with files of its own depends on it
 
 
+def _is_of_cuda(name: str) -> bool:
+    return re.match(_OF_CUDA, name) is not None
+
+
 def _depends(context: Context, record: str) -> dict[str, str]:
-    listed = _DEPENDS.search(context.files.text(record, _HEAD))
+    listed = re.search(_DEPENDS, context.files.text(record, _HEAD))
     return dict(re.findall(r'"([^" ]{1,200}) ?([^"]{0,200})"', listed[1])) if listed else {}
 
 
@@ -54,11 +58,11 @@ class _Installed:
 
 def builds_with_cuda(context: Context, prefix: str, versions: dict[str, str]) -> Iterator[CondaBuild]:
     """CUDA's own packages are left out: they are judged as the needs of others."""
-    if not any(map(_OF_CUDA.match, versions)):
+    if not any(map(_is_of_cuda, versions)):
         return
     installed = _Installed(context, prefix)
     for name, needs in installed.depends.items():
-        if _OF_CUDA.match(name) or not any(map(_OF_CUDA.match, needs)):
+        if _is_of_cuda(name) or not any(map(_is_of_cuda, needs)):
             continue
         files = _files(context, installed.records[name])
         distribution = next(filter(None, map(_DISTRIBUTION.search, files)), None)

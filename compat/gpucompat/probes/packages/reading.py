@@ -99,10 +99,16 @@ class Reading:
         origin = "its descriptor" if backend == "cuda" else "the libraries that it links"
         return self._listed()._replace(
             backend=Known(backend, origin),
-            cuda=Absent("it is built for no particular CUDA"),
+            cuda=first_known(Absent("it is built for no particular CUDA"), self._stated_cuda(backend)),
             code=Absent("it has no GPU code"),
             loads=Known((), origin),
         )
+
+    def _stated_cuda(self, backend: str = "cuda") -> Fact[Version]:
+        if backend != "cuda" or self._descriptor.states.cuda is None:
+            return Absent("its descriptor does not say")
+        site = Site(self._context, self._environment, self._descriptor, self._distribution.site)
+        return as_version(site.assigned(self._descriptor.states.cuda))
 
     def of_package(self, groups: list[list[Native]]) -> Consumer | None:
         if len(groups) > MOST_FILES:
@@ -221,13 +227,8 @@ class Reading:
             own=[one for native in (*loaded, *chosen.alternatives) for one in self._own_files(native)],
             linked=list(closure.values()),
         )
-        if self._descriptor.states.cuda:
-            site = Site(self._context, self._environment, self._descriptor, self._distribution.site)
-            consumer = consumer._replace(
-                cuda=first_known(consumer.cuda, as_version(site.assigned(self._descriptor.states.cuda)))
-            )
-        if not consumer.cuda.get() and consumer.uses_cuda():
-            consumer = consumer._replace(cuda=first_known(consumer.cuda, self._cuda_in_conda()))
+        if consumer.uses_cuda():
+            consumer = consumer._replace(cuda=first_known(consumer.cuda, self._stated_cuda(), self._cuda_in_conda()))
         if consumer.kind == "extension" and consumer.backend.get() == "cpu" and self._descriptor.role == "program":
             refuses = variants.refuses_the_gpu(self._context, (native.path for native in own))
             consumer = consumer._replace(has_a_cuda_build=refuses)
