@@ -93,7 +93,7 @@ def symbol_missing(consumer: Consumer, case: Case) -> Verdict:
     # A library may leave symbols to the program that opens it.
     may_be_left = not gap.provider and ".so" in file_name(consumer.path)
     fix = "Rebuild it against the installed libraries."
-    owner = mangling.namespace(gap.names[0])
+    owner = mangling.namespace(gap.names[0]) if gap.names else ""
     if partner := next((name for name in consumer.links if owner and owner in name), None):
         message = (
             f"{consumer.label()} was built for another release of {partner} than {case.snapshot.release(partner)}: "
