@@ -75,7 +75,8 @@ def _interrupted(number: int, frame: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)
+    # A diagnosis ends before it has made this many objects, so it never pays for a collection.
+    gc.set_threshold(1_000_000)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is not signal.SIG_IGN:
             signal.signal(getattr(signal, name), _interrupted)

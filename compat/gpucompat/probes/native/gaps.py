@@ -85,7 +85,7 @@ def _version_gaps(context: Context, process: Process, loaded: Loaded) -> Iterato
         return
     for library, versions in loaded.file.binary.version_needs().items():
         provider = process.holder(library)
-        elf = _binary(process, library)
+        elf = provider.file.loadable if provider else None
         # A library with no versions at all only gets a warning from the loader.
         if not (provider and isinstance(elf, Elf) and elf.versions):
             continue
@@ -97,6 +97,8 @@ def _version_gaps(context: Context, process: Process, loaded: Loaded) -> Iterato
 
 def _nvidia_imports(context: Context, process: Process, binary: Binary) -> list[Import]:
     kinds = {name: named[0] for name in binary.needed if (named := context.matrices.library_named(name))}
+    if isinstance(binary, Elf) and not kinds:
+        return []
     if not isinstance(binary, Elf):
         runtimes = ("msvcp", "vcruntime")
         return [item for item in binary.imports() if item.library in kinds or item.library.lower().startswith(runtimes)]
@@ -130,13 +132,14 @@ def _lacking_symbols(
     if chooser and not (isinstance(binary, Elf) and _lacks_a_library(process, binary)):
         chosen = {item.name: item for item in binary.imports() if chooser(item) and not _is_the_drivers(item, binary)}
         imports = {**chosen, **imports}
-    scope = _scope(process, binary)
+    scope: list[Binary] = []
     lacking: dict[str, list[str]] = {}
     for name, library in imports.values():
         provider = _binary(process, library) if library else None
         # A library that is missing is reported by itself.
         if library and (provider is None or provider.exports(name)):
             continue
+        scope = scope or _scope(process, binary)
         giver = next((other for other in scope if other.exports(name)), None)
         if giver is None:
             lacking.setdefault(library, []).append(name)

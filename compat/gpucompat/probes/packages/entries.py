@@ -38,6 +38,8 @@ def candidates(
         natives = inventory.natives(distribution)
         needed = {name for native in natives for name in native.needed}
         loadable = [one for one in natives if one.is_module or not _is_only_needed(one, needed, site)]
+    if not any(map(inventory.uses_cuda, loadable)):
+        return []
     return [group for group in siblings.groups(loadable, site) if any(map(inventory.uses_cuda, group))]
 
 

@@ -55,11 +55,12 @@ def read_native(context: Context, path: str, with_names: bool = True) -> Native 
         return None
     name, windows = file_name(path), context.machine.windows
     try:
+        is_module = bool(_MODULE.search(name)) or binary.exports(f"PyInit_{name.partition('.')[0]}")
         return Native(
             path=path,
             size=binary.blob.size,
             needed=binary.needed,
-            is_module=bool(_MODULE.search(name)) or binary.exports(f"PyInit_{name.partition('.')[0]}"),
+            is_module=is_module,
             links_cuda=any(map(is_nvidias, binary.needed)) or binary.fatbins() is not None,
             opens=_names_to_open(binary, b".dll" if windows else b".so") if with_names else (),
         )
@@ -82,6 +83,11 @@ def _in_folder(context: Context, folder: str) -> list[str]:
 
 
 def _of_distribution(context: Context, environment: Environment, distribution: Distribution) -> list[str]:
+    descriptor = context.matrices.descriptor(distribution.name)
+    if descriptor.extensions.libraries and descriptor.library_folders:
+        # Such a framework's RECORD takes megabytes, and only these of its files concern other packages.
+        paths = [context.files.glob(distribution.site, f"{folder}/*") for folder in descriptor.library_folders]
+        return [path for folder in paths for path in folder if _LIBRARY.search(path)]
     marks = (".pyd,", ".dll,") if context.machine.windows else (".so",)
     listed = [path for path in environment.packages.paths(distribution, *marks) if _LIBRARY.search(path)]
     if listed or context.files.is_file(f"{distribution.info}/RECORD"):
