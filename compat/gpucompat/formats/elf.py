@@ -23,6 +23,7 @@ DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFF
 DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x8000000
 STB_GLOBAL, VER_FLG_WEAK, SHT_NOBITS = 1, 2, 8
 MOST_ENTRIES = 4096  # of the dynamic section and the version tables; real files have under 200
+_LARGEST_SMALL_STRINGS = 1 << 16
 _LONGEST_SECTION_NAMES = 1 << 24
 MOST_IMPORTS = 500_000
 
@@ -259,6 +260,14 @@ class Elf(Binary):
         if name not in self._exported and self._definition(name):
             self._exported.add(name)
         return name in self._exported
+
+    @cached_property
+    def mentioned(self) -> frozenset[str]:
+        """The names in a small string table, which are far quicker to look up than its symbols. None of a large one."""
+        size = self._tags.get(DT_STRSZ, 0)
+        if DT_STRTAB not in self._tags or size > _LARGEST_SMALL_STRINGS:
+            return frozenset()
+        return frozenset(self.blob.read(self._strings, size).decode("utf-8", "surrogateescape").split("\0"))
 
     def body(self, symbol: str, longest: int) -> bytes | None:
         found = self._definition(symbol)

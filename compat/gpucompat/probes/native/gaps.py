@@ -137,7 +137,7 @@ def _lacking_symbols(
     for name, library in imports.values():
         provider = _binary(process, library) if library else None
         # A library that is missing is reported by itself.
-        if library and (provider is None or provider.exports(name)):
+        if library and (provider is None or _gives(provider, name)):
             continue
         scope = scope or _scope(process, binary)
         giver = next((other for other in scope if other.exports(name)), None)
@@ -147,6 +147,11 @@ def _lacking_symbols(
             # The next symbol is likely to come from the same file.
             scope = [giver, *(other for other in scope if other is not giver)]
     return lacking
+
+
+def _gives(provider: Binary, name: str) -> bool:
+    """A library does not import the very symbols that are expected of it, so it has those that it names."""
+    return (isinstance(provider, Elf) and name in provider.mentioned) or provider.exports(name)
 
 
 def _is_the_drivers(item: Import, binary: Binary) -> bool:
