@@ -4,11 +4,9 @@ import textwrap
 from collections.abc import Sequence
 
 from gpucompat.model.result import CAUSES, Finding, Result
-from gpucompat.render import overview
+from gpucompat.render import overview, phrases
 from gpucompat.render.conclusion import closing, judged_no_program
 from gpucompat.render.overview import printable
-from gpucompat.rules.base import Tag
-from gpucompat.rules.catalogue import RULES
 
 WIDTH = 80
 _MOST_DOUBTS = 4
@@ -56,21 +54,8 @@ class Page:
         return "\n".join(self.lines).rstrip() + "\n"
 
 
-def _only_reads_a_log(finding: Finding) -> bool:
-    return Tag.LOG in RULES[finding.id].tags
-
-
-def _title(finding: Finding) -> str:
-    if finding.candidates:
-        return "undecided"
-    if finding.id == finding.cause or _only_reads_a_log(finding):
-        return f"{finding.severity}: {finding.cause}"
-    return f"{finding.severity}: {finding.cause} [{finding.id}]"
-
-
 def _add_fix(page: Page, finding: Finding) -> None:
-    only_a_next_step = finding.candidates or _only_reads_a_log(finding)
-    page.say(finding.fix.text, "  Next: " if only_a_next_step else "  Fix: ", style="bold", indent=2)
+    page.say(finding.fix.text, f"  {phrases.fix_lead(finding)}: ", style="bold", indent=2)
     if not finding.fix.shared:
         page.lines += [f"    {printable(line)}" for line in finding.fix.lines]
         page.lines += [f"    {page.paint(printable(command), 'bold')}" for command in finding.fix.commands]
@@ -80,7 +65,7 @@ def _add_fix(page: Page, finding: Finding) -> None:
 
 def add_finding(page: Page, finding: Finding, verbose: bool) -> None:
     page.gap()
-    page.lines.append(page.paint(_title(finding), finding.severity))
+    page.lines.append(page.paint(phrases.title(finding), finding.severity))
     if finding.location:
         page.say(str(finding.location), "  At ", style="dim", whole="dim")
     page.say(finding.message, "  ")
@@ -94,8 +79,7 @@ def add_finding(page: Page, finding: Finding, verbose: bool) -> None:
         for line in finding.folded:
             page.say(line, "  Follows from it: ", indent=4, whole="dim")
     elif finding.folded:
-        verb = "follows" if len(finding.folded) == 1 else "follow"
-        page.say(f"({len(finding.folded)} more {verb} from this; -v shows what.)", "  ", whole="dim")
+        page.say(f"{phrases.related(finding)}; see -v.", "  ", whole="dim")
     _add_fix(page, finding)
 
 
