@@ -184,6 +184,7 @@ class Descriptor(NamedTuple):
         return next((flavour for flavour in flavours if flavour.matches(distribution)), None)
 
 
+@lru_cache(maxsize=1 << 12)
 def undescribed(name: str) -> Descriptor:
     """Stands in for a package that has no descriptor, so that every question has its usual answer."""
     return Descriptor(cite=Citation(source="", grade="derived", checked=""), name=name, role="program")

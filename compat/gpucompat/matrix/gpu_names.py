@@ -1,6 +1,7 @@
 """GPUs by the names that people and tools give them."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
@@ -30,6 +31,7 @@ def _words(name: str) -> list[str]:
     return [match[1] or match[2] for match in _WORD.finditer(spaced) if match[1] or match[2]]
 
 
+@lru_cache(maxsize=256)
 def _matches(name: str, matrices: Matrices) -> list[GpuModel]:
     """The rows that account for the most of `name`. Brand words only break ties."""
     written = set(_words(name))
@@ -106,6 +108,7 @@ def _written_capability(text: str) -> Version | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def _candidates(text: str, matrices: Matrices) -> list[GpuModel]:
     """The rows that a person may mean, who may leave out words that a tool would print."""
     written = set(_words(text))

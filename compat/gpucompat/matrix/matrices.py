@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 from gpucompat.matrix import rows
 from gpucompat.matrix.citation import Citation
 from gpucompat.matrix.descriptor import Descriptor, undescribed
+from gpucompat.matrix.memo import remembered
 from gpucompat.matrix.store import Store
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.gpu_code import parse_targets, sm_name
@@ -43,17 +44,20 @@ def _split_name(file_name: str) -> re.Match[str] | None:
 class Matrices:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.answers: dict[object, object] = {}  # of the look-ups that are `remembered`
 
+    @remembered
     def driver_floor(self, cuda: Version, os: str) -> Fact[rows.Floor]:
         found = [row for row in self.store.rows("floor") if row.os == os and cuda.within(row.cuda)]
         if len(cuda.parts) == 1 and cuda.major >= 11:
             found = [row for row in found if len(row.cuda.parts) == 1]
         return _first(sorted(found, key=lambda row: -len(row.cuda.parts)), f"CUDA {cuda.cut()} on {os}")
 
-    @property
+    @cached_property
     def branches(self) -> list[rows.Branch]:
         return sorted(self.store.rows("branch"), key=lambda row: row.branch)
 
+    @remembered
     def branch(self, driver: Version, os: str = "linux") -> Fact[rows.Branch]:
         found = [row for row in self.branches if row.branch == driver.major]
         if os == "windows":
@@ -64,13 +68,15 @@ class Matrices:
     def compat(self, cuda: Version) -> Fact[rows.Compat]:
         return _first((row for row in self.store.rows("compat") if cuda.within(row.cuda)), f"cuda-compat {cuda}")
 
-    @property
+    @cached_property
     def releases(self) -> list[rows.Cuda]:
         return sorted(self.store.rows("cuda"), key=lambda row: row.cuda)
 
+    @remembered
     def cuda(self, cuda: Version) -> Fact[rows.Cuda]:
         return _first((row for row in self.releases if cuda.within(row.cuda)), f"CUDA {cuda.cut()}")
 
+    @remembered
     def oldest_capability(self, cuda: Version) -> Fact[Version]:
         release = self.cuda(cuda)
         if not isinstance(release, Known):
@@ -78,11 +84,13 @@ class Matrices:
         oldest = min(target.capability for target in parse_targets(release.value.targets))
         return Known(oldest, release.origin, release.weak)
 
+    @remembered
     def first_cuda_for(self, capability: Version) -> Fact[rows.Cuda]:
         """The first release whose compiler knows this generation."""
         generation = {f"sm_{capability.major}{minor}" for minor in range(capability.minor + 1)}
         return _first((row for row in self.releases if generation & set(row.targets)), f"capability {capability}")
 
+    @remembered
     def first_branch_for(self, capability: Version) -> Fact[rows.Branch]:
         """The first driver that is known to drive chips of exactly this capability. An earlier one may, too."""
         cuda = next((row.cuda for row in self.releases if sm_name(capability) in row.targets), None)
@@ -90,9 +98,11 @@ class Matrices:
         found = (row for row in self.branches if cuda and row.cuda >= cuda and row.branch >= listed)
         return _first(found, f"capability {capability}")
 
+    @remembered
     def cuda_of_ptx(self, isa: Version) -> Fact[rows.Cuda]:
         return _first((row for row in self.releases if row.ptx == isa), f"PTX {isa}")
 
+    @remembered
     def compiler_limits(self, cuda: Version) -> Fact[rows.HostCompiler]:
         found = (row for row in self.store.rows("compiler") if cuda.within(row.cuda))
         return _first(found, f"the host compilers of CUDA {cuda.cut()}")
@@ -101,6 +111,7 @@ class Matrices:
         found = (row for row in self.store.rows("stl") if row.msvc <= msvc and row.msvc // 10 == msvc // 10)
         return _first(sorted(found, key=lambda row: -row.msvc), f"the STL of MSVC {msvc}")
 
+    @remembered
     def cudnn(self, cudnn: Version, cuda: Version) -> Fact[rows.Cudnn]:
         found = (row for row in self.store.rows("cudnn") if cudnn.within(row.cudnn) and cuda.agrees(row.cuda))
         return _first(found, f"cuDNN {cudnn.cut()} with CUDA {cuda.cut()}")
@@ -124,11 +135,13 @@ class Matrices:
         found = {flavour.name: one for one in packages for flavour in one.distributions}
         return found | self.descriptors
 
+    @remembered
     def builds(self, package: str, os: str = "linux") -> list[rows.Build]:
         """Newest first."""
         found = [row for row in self.store.rows("build", package) if (row.package, row.os) == (package, os)]
         return sorted(found, key=lambda row: (row.release, row.cuda), reverse=True)
 
+    @remembered
     def build(self, package: str, release: str, cuda: Version | None, os: str = "linux") -> Fact[rows.Build]:
         """With no `cuda`, the build that the package index gives."""
         version = Version.find(release)
@@ -179,6 +192,7 @@ class Matrices:
         kind = self.catalogue.get(self.family(name))
         return kind.label if kind else name
 
+    @remembered
     def library_of_wheel(self, wheel: str, version: str) -> tuple[rows.LibraryKind, int | None] | None:
         """The library in one of NVIDIA's wheels, and the CUDA major that it is for."""
         match = _WHEEL.fullmatch(wheel)
@@ -202,6 +216,7 @@ class Matrices:
     def components(self) -> list[rows.Components]:
         return sorted(self.store.rows("components"), key=lambda row: row.cuda)
 
+    @remembered
     def components_of(self, cuda: Version) -> rows.Components | None:
         """The last update of that release, or of that major if only the major is given."""
         return next((row for row in reversed(self.components) if row.cuda.within(cuda.cut())), None)
