@@ -1,8 +1,9 @@
 """A snapshot and a policy in, a result out."""
 
 import re
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpucompat.engine import summary, targets
 from gpucompat.engine.folding import fold, in_light_of_log, leading_first, with_reported
@@ -31,6 +32,9 @@ from gpucompat.rules.base import Tag
 from gpucompat.rules.case import Case
 from gpucompat.rules.catalogue import RULES
 from gpucompat.rules.run import Failure, FailureName, Judgement, judge
+
+if TYPE_CHECKING:
+    from gpucompat.fixes.plan import Rehearsals
 
 T = TypeVar("T")
 
@@ -136,26 +140,53 @@ def _unread(case: Case) -> list[Undecided]:
     return found
 
 
-def _on_other_targets(snapshot: Snapshot, case: Case) -> dict[str, Case]:
-    policies = {target.name: case.policy.for_target(target) for target in case.policy.beside}
-    matrices = case.matrices
-    return {name: Case(targets.apply(snapshot, one, matrices), matrices, one) for name, one in policies.items()}
+class _OnTargets:
+    """One snapshot on each target. A fix must fit them all, so each target's result asks about the others."""
+
+    def __init__(self, snapshot: Snapshot, matrices: Matrices, policies: Mapping[str, Policy]) -> None:
+        self._snapshot = snapshot
+        self._matrices = matrices
+        self._policies = policies
+        self._judged: dict[str, tuple[Case, Judgement]] = {}
+        self._needs: dict[str | None, Needs] = {}
+
+    def judged(self, target: str) -> tuple[Case, Judgement]:
+        if target not in self._judged:
+            policy = self._policies[target]
+            case = Case(targets.apply(self._snapshot, policy, self._matrices), self._matrices, policy)
+            self._judged[target] = case, judge(case)
+        return self._judged[target]
+
+    def beside(self, target: str) -> dict[str, tuple[Case, Judgement]]:
+        return {name: self.judged(name) for name in self._policies if name != target}
+
+    def needs(self, case: Case) -> Needs:
+        """What an environment asks of a machine depends on the kind of machine, and not on its driver or GPUs."""
+        if case.variant not in self._needs:
+            self._needs[case.variant] = summary.needs(case)
+        return self._needs[case.variant]
+
+    @cached_property
+    def rehearsals(self) -> "Rehearsals":
+        from gpucompat.fixes.plan import Rehearsals
+
+        return Rehearsals()
 
 
-def _fixes(snapshot: Snapshot, case: Case, headlines: list[Failure], judgement: Judgement) -> dict[FailureName, Fix]:
-    """`snapshot` is as it was before the target's driver and GPUs were put in."""
+def _fixes(on_targets: _OnTargets, target: str, headlines: list[Failure]) -> dict[FailureName, Fix]:
+    case, judgement = on_targets.judged(target)
     # A healthy environment is spared importing the fixes.
     fixes: dict[FailureName, Fix] = {}
     if case.snapshot.prediction:
         if any(failure.severity == "error" for failure in headlines):
             from gpucompat.fixes.stack_advice import for_project
 
-            fixes = for_project([case, *_on_other_targets(snapshot, case).values()], headlines)
+            fixes = for_project([case, *(other for other, _ in on_targets.beside(target).values())], headlines)
     elif any(failure.fail.remedies and failure.severity != "note" for failure in headlines):
         from gpucompat.fixes.plan import plan
 
-        others = _on_other_targets(snapshot, case)
-        fixes = {planned.failure.name: planned.fix for planned in plan(case, headlines, judgement, others)}
+        planned = plan(case, headlines, judgement, on_targets.beside(target), on_targets.rehearsals)
+        fixes = {one.failure.name: one.fix for one in planned}
     for failure in headlines:
         # A fix that was proven on the facts needs no general advice beside it.
         if failure.fail.advice and failure.name not in fixes:
@@ -168,9 +199,20 @@ def _fixes(snapshot: Snapshot, case: Case, headlines: list[Failure], judgement: 
 
 def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str = "") -> Result:
     check_policy(policy, matrices)
-    case = Case(targets.apply(snapshot, policy, matrices), matrices, policy)
-    judgement = judge(case)
-    bugs = [f"{name}: {bug}" for name, bug in snapshot.bugs.items()] + judgement.bugs
+    policies = {other.name: policy.for_target(other) for other in policy.beside} | {target: policy}
+    return _result(_OnTargets(snapshot, matrices, policies), target)
+
+
+def evaluate_each(snapshot: Snapshot, matrices: Matrices, policies: Mapping[str, Policy]) -> list[Result]:
+    """A result for each target. The policies differ only in their target, and have passed `check_policy`."""
+    on_targets = _OnTargets(snapshot, matrices, policies)
+    return [_result(on_targets, target) for target in policies]
+
+
+def _result(on_targets: _OnTargets, target: str) -> Result:
+    case, judgement = on_targets.judged(target)
+    matrices, policy = case.matrices, case.policy
+    bugs = [f"{name}: {bug}" for name, bug in case.snapshot.bugs.items()] + judgement.bugs
 
     def guarded(name: str, work: Callable[[], T], fallback: T) -> T:
         """A bug of ours in one part is recorded, and the findings still stand."""
@@ -190,7 +232,7 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
         undecided = []
     # What is ignored goes before folding, so that it takes no other failure with it.
     headlines = fold(case, [failure for failure in failures if not _is_ignored(failure, policy)])
-    fixes: dict[FailureName, Fix] = guarded("the fixes", lambda: _fixes(snapshot, case, headlines, judgement), {})
+    fixes: dict[FailureName, Fix] = guarded("the fixes", lambda: _fixes(on_targets, target, headlines), {})
     findings = tuple(_located(_finding(failure, fixes.get(failure.name)), case) for failure in headlines)
     versions_seen = guarded("the summary", lambda: summary.summarise(case), _no_versions())
     if moot:
@@ -209,7 +251,7 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
         ignored=tuple(_finding(failure) for failure in failures if _is_ignored(failure, policy)),
         remarks=(*remarks.reassurances, *remarks.cautions),
         reassurances=remarks.reassurances,
-        needs=guarded("the needs", lambda: summary.needs(case), Needs()),
+        needs=guarded("the needs", lambda: on_targets.needs(case), Needs()),
         matrices=tuple(matrices.store.origins),
         tables_are_shipped=matrices.store.is_as_shipped,
         nothing_to_check=nothing_to_check,
@@ -223,7 +265,7 @@ def evaluate(snapshot: Snapshot, matrices: Matrices, policy: Policy, target: str
 
 
 def of_lost_subject(subject: str, reason: str) -> Result:
-    """For a snapshot among many that can't be read. It must not hide what was found in the others."""
+    """For a subject among many that can't be read. It must not hide what was found in the others."""
     lost = Undecided("unread", subject, reason, asked=True)
     return Result(
         verdict="unknown", summary=_no_versions(), findings=(), undecided=(lost,), snapshot=Snapshot(), subject=subject

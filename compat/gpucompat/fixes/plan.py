@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpucompat.fixes import compiling, containers, fresh, installs, machine, packages, settings, tools
-from gpucompat.fixes.steps.base import Change
+from gpucompat.fixes.steps.base import Change, as_shared
 from gpucompat.model import remedies
 from gpucompat.model.errors import InputError
 from gpucompat.model.result import Fix
@@ -82,23 +82,51 @@ def _packages(case: Case) -> set[str]:
     return {one.name for one in case.snapshot.consumers if one.is_python}
 
 
-def mends(change: Change, failure: Failure, before: Standing) -> Standing | None:
+def _standing(case: Case) -> Standing:
+    return Standing(case, judge(case))
+
+
+class Rehearsals:
+    """What steps lead to. The plans for one environment's targets try the same steps on each, and so share these."""
+
+    def __init__(self) -> None:
+        self._starts: dict[Case, Standing] = {}
+        self._outcomes: dict[tuple[Case, str], Standing] = {}
+
+    def start(self, case: Case, judgement: Judgement) -> Standing:
+        """How a case stands before any fix."""
+        if case not in self._starts:
+            start = fresh.installing_there(case)
+            # A log shows what has happened, and no fix changes that.
+            if start.snapshot.symptoms:
+                start = start.of(start.snapshot._replace(symptoms=()))
+            self._starts[case] = Standing(start, judgement)
+        return self._starts[case]
+
+    def after(self, change: Change, before: Standing) -> Standing:
+        # Steps are tuples, so two of different kinds can be equal. Their text names the kind.
+        key = (before.case, repr(change.steps))
+        if key not in self._outcomes:
+            self._outcomes[key] = _standing(change.result(before.case))
+        return self._outcomes[key]
+
+
+def mends(change: Change, failure: Failure, before: Standing, rehearsals: Rehearsals | None = None) -> Standing | None:
     """How things stand after the change's steps, if they clear the failure and do no harm."""
     try:
-        case = change.result(before.case)
+        case, judgement = after = (rehearsals or Rehearsals()).after(change, before)
     except InputError:
         # The snapshot gave a name or a pin that makes no requirement. That is no reason to withhold the diagnosis.
         return None
     # A fault also goes away when the package that has it is removed, and that is no fix.
     if not _packages(before.case) <= _packages(case):
         return None
-    judgement = judge(case)
     remaining = judgement.failure(failure.name)
     if remaining and remaining.mildness <= failure.mildness:
         return None
     if judgement.bugs or not _misfits(judgement) <= _misfits(before.judgement):
         return None
-    return Standing(case, judgement)
+    return after
 
 
 def _leaves_unfit(remedy: remedies.Remedy, failure: Failure, misfits: set[FailureName]) -> bool:
@@ -113,20 +141,18 @@ def _suits_another(remedy: remedies.Remedy, failure: Failure, before: Standing, 
     return misfits <= _misfits(before.judgement) and not _leaves_unfit(remedy, failure, misfits)
 
 
-def _standing(case: Case) -> Standing:
-    return Standing(case, judge(case))
-
-
-def _proof(remedy: remedies.Remedy, failure: Failure, before: Standing, others: dict[str, Standing]) -> _Proof | None:
+def _proof(
+    remedy: remedies.Remedy, failure: Failure, before: Standing, others: dict[str, Standing], rehearsals: Rehearsals
+) -> _Proof | None:
     """The first way that fits every target, or else the first that fits this one."""
     partial = None
     for change in _WAYS[type(remedy)](remedy, before.case):
-        after = mends(change, failure, before)
+        after = mends(change, failure, before, rehearsals)
         if after is None or _leaves_unfit(remedy, failure, _misfits(after.judgement)):
             continue
         if isinstance(remedy, _OF_ONE_MACHINE):
             return _Proof(remedy=remedy, change=change, after=after, others=others, unfit=())
-        changed = {name: _standing(change.result(other.case)) for name, other in others.items()}
+        changed = {name: rehearsals.after(change, other) for name, other in others.items()}
         unfit = tuple(name for name in others if not _suits_another(remedy, failure, others[name], changed[name]))
         proof = _Proof(remedy=remedy, change=change, after=after, others=changed, unfit=unfit)
         if not unfit:
@@ -135,14 +161,14 @@ def _proof(remedy: remedies.Remedy, failure: Failure, before: Standing, others: 
     return partial
 
 
-def _proofs(failure: Failure, before: Standing, others: dict[str, Standing]) -> list[_Proof]:
+def _proofs(failure: Failure, before: Standing, others: dict[str, Standing], rehearsals: Rehearsals) -> list[_Proof]:
     """At most one of each kind of remedy, since a second compiler or a second build is no real alternative."""
     found: dict[object, _Proof] = {}
     for remedy in failure.fail.remedies:
         kind = remedy.actions if isinstance(remedy, remedies.Administer) else type(remedy)
         if kind in found and not found[kind].unfit:
             continue
-        proof = _proof(remedy, failure, before, others)
+        proof = _proof(remedy, failure, before, others, rehearsals)
         if proof and not (kind in found and proof.unfit):
             found[kind] = proof
         if len(found) > MOST_ALTERNATIVES:
@@ -161,15 +187,16 @@ def _text(proof: _Proof) -> str:
 
 
 def plan(
-    case: Case, headlines: list[Failure], judgement: Judgement, other_targets: Mapping[str, Case] | None = None
+    case: Case,
+    headlines: list[Failure],
+    judgement: Judgement,
+    other_targets: Mapping[str, tuple[Case, Judgement]] | None = None,
+    rehearsals: Rehearsals | None = None,
 ) -> Iterator[Planned]:
     """Each headline that has a proven fix. `other_targets` has the same environment on each, by name."""
-    others = {
-        name: _standing(other.of(other.snapshot._replace(symptoms=()))) for name, other in (other_targets or {}).items()
-    }
-    # A log shows what has happened, and no fix changes that.
-    case = fresh.installing_there(case)
-    standing = Standing(case.of(case.snapshot._replace(symptoms=())), judgement)
+    rehearsals = rehearsals or Rehearsals()
+    others = {name: rehearsals.start(*other) for name, other in (other_targets or {}).items()}
+    standing = rehearsals.start(case, judgement)
     made: list[Planned] = []
     for headline in headlines:
         if headline.severity == "note" or not headline.fail.remedies:
@@ -177,10 +204,9 @@ def plan(
         failure = standing.judgement.failure(headline.name)
         if failure is None:
             earlier = next(one for one in made if one.after.judgement.failure(headline.name) is None)
-            shared = earlier.fix._replace(text="The fix above clears this too.", alternatives=(), shared=True)
-            yield Planned(headline, shared, standing)
+            yield Planned(headline, as_shared(earlier.fix), standing)
             continue
-        proofs = _proofs(failure, standing, others)
+        proofs = _proofs(failure, standing, others, rehearsals)
         if not proofs:
             continue
         change = proofs[0].change

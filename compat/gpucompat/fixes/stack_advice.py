@@ -6,7 +6,7 @@ from gpucompat.fixes import builds, managed
 from gpucompat.fixes.recommend import Recommendation
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.stack import Pin, Solution, Solver, Wish
-from gpucompat.fixes.steps.base import Change
+from gpucompat.fixes.steps.base import Change, as_shared
 from gpucompat.fixes.steps.packages import Install
 from gpucompat.fixes.vocabulary import UnsafeWord
 from gpucompat.matrix.prediction.published import Published, exact_pin, public, requirements
@@ -165,8 +165,7 @@ def for_project(cases: Sequence[Case], headlines: Sequence[Failure]) -> dict[Fai
     is_another_release = any(pin.release != public(wishes[pin.package][1].version) for pin in changed)
     caveat = "That changes a release, so test your code with it." if is_another_release else ""
     fix = edit._replace(text=sentences(f"Use {_described(changed)}.", caveat, edit.text))
-    shared = fix._replace(text="The fix above clears this too.", shared=True)
-    return {failure.name: shared if index else fix for index, failure in enumerate(failures)}
+    return {failure.name: as_shared(fix) if index else fix for index, failure in enumerate(failures)}
 
 
 def _wish_for(text: str, case: Case, solver: Solver) -> Wish:

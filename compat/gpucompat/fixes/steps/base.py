@@ -10,6 +10,7 @@ from gpucompat.fixes.vocabulary import UnsafeWord
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer, Gap, Load
 from gpucompat.model.facts import Known, Unknown
+from gpucompat.model.result import Fix
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 from gpucompat.model.words import sentences
@@ -107,6 +108,11 @@ class Change(NamedTuple):
 
         snapshot = with_loads(state.snapshot, without_deleted) if state.deleted else state.snapshot
         return case.of(snapshot._replace(trials=()))
+
+
+def as_shared(fix: Fix) -> Fix:
+    """An earlier finding's fix, for a later finding that it also clears."""
+    return fix._replace(text="The fix above clears this too.", alternatives=(), shared=True)
 
 
 def with_loads(snapshot: Snapshot, change: Callable[[Consumer, Load], Load | None]) -> Snapshot:
