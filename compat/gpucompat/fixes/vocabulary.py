@@ -6,10 +6,10 @@ stands for, and a word from a saved snapshot, a paste or an image must be one th
 
 import re
 from collections.abc import Callable
-from functools import cached_property
 
 from gpucompat.fixes.builds import FIRST_CUDA_IN_WHEELS
 from gpucompat.matrix.matrices import Matrices
+from gpucompat.matrix.memo import remembered
 from gpucompat.model import search
 from gpucompat.model.host import BUILD_VARIABLES, NVCC_FLAG_VARIABLES
 
@@ -65,6 +65,27 @@ def _require(is_safe: object) -> None:
 
 def _is_usual_place(path: str) -> bool:
     return any(re.fullmatch(place, path.removesuffix("/")) for place in _USUAL_PLACES)
+
+
+@remembered
+def _listed_wheels(matrices: Matrices) -> set[str]:
+    """Whole names, never patterns: anyone may publish the next name in a series, or one from before it began."""
+    majors = {row.cuda.major for row in matrices.releases if row.cuda.major >= FIRST_CUDA_IN_WHEELS}
+    names = set(_OTHER_WHEELS)
+    for major in majors:
+        names.add(PTXAS_WHEEL.format(major=major))
+        names.update(filter(None, (matrices.wheel_for(name, major) for name in matrices.catalogue)))
+    for build in matrices.store.rows("build"):
+        with_extras = build.install.partition("==")[0]
+        names.update((with_extras, with_extras.partition("[")[0], build.with_extra, *build.companions))
+        if plugins := matrices.descriptor(build.package).plugins:
+            names.update(plugins.for_cuda(build.cuda.major))
+    names.update(row.name for row in matrices.store.rows("wheel"))
+    for descriptor in matrices.descriptors.values():
+        if descriptor.role != "program":
+            names.update([flavour.name for flavour in descriptor.distributions] or [descriptor.name])
+        names.update(tool.install.format(major=major) for tool in descriptor.tools for major in majors)
+    return names
 
 
 class Vocabulary:
@@ -135,28 +156,7 @@ class Vocabulary:
         return name in _OTHER_CONDA_PACKAGES or any(name == kind.conda for kind in self._matrices.catalogue.values())
 
     def _is_listed_wheel(self, name: str) -> bool:
-        return name in self._listed_wheels
-
-    @cached_property
-    def _listed_wheels(self) -> set[str]:
-        """Whole names, never patterns: anyone may publish the next name in a series, or one from before it began."""
-        matrices = self._matrices
-        majors = {row.cuda.major for row in matrices.releases if row.cuda.major >= FIRST_CUDA_IN_WHEELS}
-        names = set(_OTHER_WHEELS)
-        for major in majors:
-            names.add(PTXAS_WHEEL.format(major=major))
-            names.update(filter(None, (matrices.wheel_for(name, major) for name in matrices.catalogue)))
-        for build in matrices.store.rows("build"):
-            with_extras = build.install.partition("==")[0]
-            names.update((with_extras, with_extras.partition("[")[0], build.with_extra, *build.companions))
-            if plugins := matrices.descriptor(build.package).plugins:
-                names.update(plugins.for_cuda(build.cuda.major))
-        names.update(row.name for row in matrices.store.rows("wheel"))
-        for descriptor in matrices.descriptors.values():
-            if descriptor.role != "program":
-                names.update([flavour.name for flavour in descriptor.distributions] or [descriptor.name])
-            names.update(tool.install.format(major=major) for tool in descriptor.tools for major in majors)
-        return names
+        return name in _listed_wheels(self._matrices)
 
     def _is_of_a_listed_series(self, name: str) -> bool:
         """Such as a wheel for a CUDA that is newer than the tables."""

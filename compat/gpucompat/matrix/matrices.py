@@ -91,6 +91,14 @@ class Matrices:
         return _first((row for row in self.releases if generation & set(row.targets)), f"capability {capability}")
 
     @remembered
+    def first_cuda_that_targets(self, capability: Version) -> Version | None:
+        """The first release whose compiler knows exactly this GPU, and not only its generation."""
+        for row in self.releases:
+            if any(target.capability == capability for target in parse_targets(row.targets)):
+                return row.cuda
+        return None
+
+    @remembered
     def first_branch_for(self, capability: Version) -> Fact[rows.Branch]:
         """The first driver that is known to drive chips of exactly this capability. An earlier one may, too."""
         cuda = next((row.cuda for row in self.releases if sm_name(capability) in row.targets), None)

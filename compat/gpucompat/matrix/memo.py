@@ -12,7 +12,7 @@ _MOST_ANSWERS = 1 << 15
 
 
 def remembered(look_up: F) -> F:
-    """For a method of `Matrices`. Its answers are shared, so callers must not change them."""
+    """For a function whose first argument is a `Matrices`. Its answers are shared, so callers must not change them."""
 
     @wraps(look_up)
     def answer(matrices: Any, *arguments: Any, **named: Any) -> Any:

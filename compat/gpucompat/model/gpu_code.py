@@ -67,6 +67,11 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
 
 def main_targets(groups: Iterable[CodeGroup]) -> tuple[str, ...]:
     """The targets that the bulk of the code is built for, without those of a few special kernels."""
+    return _main_targets(tuple(groups))
+
+
+@lru_cache(maxsize=512)
+def _main_targets(groups: tuple[CodeGroup, ...]) -> tuple[str, ...]:
     counts: dict[str, int] = {}
     for group in groups:
         for name in group.targets:

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpucompat.model.errors import InputError
@@ -71,13 +72,14 @@ class Requirement(NamedTuple):
     specifier: str = ""
     extras: tuple[str, ...] = ()
 
-    @classmethod
-    def parse(cls, text: str) -> "Requirement":
+    @staticmethod
+    @lru_cache(maxsize=1 << 10)
+    def parse(text: str) -> "Requirement":
         match = _SHAPE.fullmatch(text.strip()) if len(text) < 500 else None
         if not match or match[3].strip()[:1] not in "<>=!~":
             raise InputError(f'{text[:80]!r} is not a requirement; write it like "cuda>=12.4,<13"')
         extras = tuple(canonical(extra) for extra in (match[2] or "").replace(",", " ").split())
-        return cls(canonical(match[1]), "".join(match[3].split()), extras)
+        return Requirement(canonical(match[1]), "".join(match[3].split()), extras)
 
     def __str__(self) -> str:
         return self.name + self.specifier

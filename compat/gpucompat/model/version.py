@@ -1,6 +1,7 @@
 """NVIDIA's versions. They are not PEP 440: 535.104.05 keeps its zero, and 12.4.1 is a 12.4."""
 
 import re
+from functools import lru_cache
 
 _DOTTED = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,9}){0,5}")
 
@@ -45,7 +46,7 @@ class Version:
         return self._key[1]
 
     def cut(self, digits: int = 2) -> "Version":
-        return self if len(self.parts) <= digits else Version(".".join(self.text.split(".")[:digits]))
+        return self if len(self.parts) <= digits else _cut(self.text, digits)
 
     def within(self, series: "Version") -> bool:
         return self._key[: len(series.parts)] == series.parts
@@ -75,3 +76,8 @@ class Version:
 
     def __repr__(self) -> str:
         return f"Version({self.text!r})"
+
+
+@lru_cache(maxsize=1 << 12)
+def _cut(text: str, digits: int) -> Version:
+    return Version(".".join(text.split(".")[:digits]))

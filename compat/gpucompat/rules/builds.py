@@ -1,9 +1,11 @@
 """What a consumer was built for: its GPU code and its cuDNN, from its files or else from its descriptor's rows."""
 
+from functools import lru_cache
+
 from gpucompat.matrix.rows import Build
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import Fact, Known, Unknown, derived
-from gpucompat.model.gpu_code import CodeGroup, Target, parse_targets
+from gpucompat.model.gpu_code import CodeGroup, parse_targets
 from gpucompat.model.version import Version
 from gpucompat.rules.case import Case
 
@@ -48,6 +50,18 @@ def code_of(case: Case, consumer: Consumer) -> Fact[tuple[CodeGroup, ...]]:
     return consumer.code
 
 
+# Each rule on GPU code asks this of each target and of each fix that is tried, and a fleet has the same builds.
+@lru_cache(maxsize=1 << 12)
+def _share(groups: tuple[CodeGroup, ...], gpu: str, ptx: bool, exact: bool) -> float:
+    """With `exact`, machine code counts only if it is for this very chip."""
+    capability, fitting = Version(gpu), 0
+    for group in groups:
+        targets = [target for target in parse_targets(group.targets) if ptx or not target.ptx]
+        if any(one.capability == capability if exact and not one.ptx else one.runs_on(capability) for one in targets):
+            fitting += group.containers
+    return fitting / max(1, sum(group.containers for group in groups))
+
+
 class Kernels:
     """A consumer's GPU code, and which GPUs it serves."""
 
@@ -58,21 +72,11 @@ class Kernels:
 
     def share_for(self, capability: Version, ptx: bool = True) -> float:
         """The share of its containers with code for this GPU. Their targets' union and intersection both mislead."""
-        fitting = 0
-        for group in self._groups:
-            targets = [target for target in parse_targets(group.targets) if ptx or not target.ptx]
-            if any(self._runs(target, capability) for target in targets):
-                fitting += group.containers
-        return fitting / max(1, sum(group.containers for group in self._groups))
+        return _share(self._groups, capability.text, ptx, self._wants_exact_code(capability))
 
     def serve(self, capability: Version, ptx: bool = True) -> bool:
         least = _SHARE_THAT_SHOWS_SUPPORT if self._descriptor.kernels == "for-each-gpu" else 0
         return self.share_for(capability, ptx) > least
-
-    def _runs(self, target: Target, capability: Version) -> bool:
-        if not target.ptx and self._wants_exact_code(capability):
-            return target.capability == capability
-        return target.runs_on(capability)
 
     def _wants_exact_code(self, capability: Version) -> bool:
         until = self._descriptor.tegra_exact_until

@@ -2,7 +2,7 @@
 
 from gpucompat.model.consumer import Consumer, Tool, ToolKind
 from gpucompat.model.facts import Absent, NotApplicable
-from gpucompat.model.gpu_code import parse_targets, sm_name
+from gpucompat.model.gpu_code import sm_name
 from gpucompat.model.remedies import SupplyTool
 from gpucompat.model.result import Severity
 from gpucompat.model.version import Version
@@ -77,10 +77,7 @@ def ptxas_for(consumer: Consumer, capability: Version) -> Tool | None:
 
 def first_cuda_that_targets(case: Case, capability: Version) -> Version | None:
     """The first whose compiler knows exactly this GPU, and not only its generation."""
-    for row in case.matrices.releases:
-        if any(target.capability == capability for target in parse_targets(row.targets)):
-            return row.cuda
-    return None
+    return case.matrices.first_cuda_that_targets(capability)
 
 
 @rule("ptxas-predates-gpu", "build-tools", _with_tools, caused_by=["gpu-arch"], tags=[Tag.WEIGHS_DEMAND])

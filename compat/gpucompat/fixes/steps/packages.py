@@ -1,5 +1,6 @@
 """Steps that install and remove packages. What one does follows from the names that it gives to the installer."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpucompat.fixes import builds
@@ -10,6 +11,8 @@ from gpucompat.fixes.steps.tools import with_what_brings_a_tool
 from gpucompat.fixes.steps.variables import unread
 from gpucompat.fixes.swap import Addition, Swap
 from gpucompat.fixes.vocabulary import CONDA_RUNTIMES
+from gpucompat.matrix.matrices import Matrices
+from gpucompat.matrix.memo import remembered
 from gpucompat.matrix.rows import Build
 from gpucompat.model.consumer import Consumer, Library, Load, Owner
 from gpucompat.model.facts import Known, Unknown
@@ -77,6 +80,16 @@ class Reinstall(NamedTuple):
         return state.having(_with_packages(snapshot, packages))._replace(deleted=state.deleted - fresh)
 
 
+@remembered
+def _installed_by(matrices: Matrices, requirement: str) -> list[Build]:
+    return [row for row in matrices.store.rows("build") if row.install == requirement]
+
+
+@remembered
+def _with_companion(matrices: Matrices, name: str) -> list[Build]:
+    return [row for row in matrices.store.rows("build") if name in row.companions]
+
+
 class Install(NamedTuple):
     requirements: tuple[str, ...]
     index_url: str = ""
@@ -108,23 +121,22 @@ class Install(NamedTuple):
                 state = with_what_brings_a_tool(with_what_an_extra_brings(state, requirement), text)
         return state
 
-    def _builds(self, state: State) -> list[Build]:
+    def _builds(self, state: State, rows: Iterable[Build]) -> list[Build]:
         """Those that this index gives."""
-        rows: list[Build] = state.matrices.store.rows("build")
         return [row for row in rows if row.install and builds.index_of(state.case, row) == self.index_url]
 
     def _releases_named(self, state: State, text: str) -> list[Build]:
         """A package that is no framework has a row for each CUDA that one release of it serves."""
-        rows = [row for row in self._builds(state) if row.install == text]
+        rows = self._builds(state, _installed_by(state.matrices, text))
         return [row for row in rows if state.matrices.descriptor(row.package).role == "package"]
 
     def _build_named(self, state: State, text: str) -> Build | None:
-        return next((row for row in self._builds(state) if row.install == text), None)
+        return next(iter(self._builds(state, _installed_by(state.matrices, text))), None)
 
     def _companion_named(self, state: State, wanted: Requirement) -> Consumer | None:
         """An extension, as it is built for the release of its framework that its own release goes with."""
         asked = Version.find(wanted.specifier)
-        for build in self._builds(state):
+        for build in self._builds(state, _with_companion(state.matrices, wanted.name)):
             host, pin = state.snapshot.consumer(build.package), build.companions.get(wanted.name)
             if host is None or pin is None or not _is_of_series(host, build):
                 continue
