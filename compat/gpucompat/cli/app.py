@@ -60,7 +60,9 @@ def parse(words: list[str]) -> tuple[str, Values] | None:
     settings: dict[str, Any] = {"rich_markup_mode": None, "context_settings": {"help_option_names": ["-h", "--help"]}}
     app = typer.Typer(pretty_exceptions_enable=False, epilog="Example: gpucompat doctor", **settings)
     matrix = typer.Typer(
-        help="Show, validate or update the tables.", epilog="Example: gpucompat matrix show gpu", **settings
+        help="Show, validate or update the compatibility tables.",
+        epilog="Example: gpucompat matrix show gpu",
+        **settings,
     )
 
     @app.callback()

@@ -1,5 +1,6 @@
 """gpucompat matrix show, validate and update"""
 
+import shutil
 from typing import Any
 
 from gpucompat.cli import output
@@ -10,7 +11,7 @@ from gpucompat.matrix.store import Store
 from gpucompat.model import codec
 from gpucompat.model.errors import InputError, did_you_mean
 from gpucompat.model.requirement import Requirement
-from gpucompat.render import data
+from gpucompat.render import data, tables
 from gpucompat.render.overview import printable
 
 
@@ -22,42 +23,15 @@ def _flat(row: object) -> dict[str, Any]:
 
 
 def _of_package(store: Store, package: str) -> dict[str, list[Any]]:
-    tables = {"package": [row for row in store.rows("package") if row.name == package]}
+    found = {"package": [row for row in store.rows("package") if row.name == package]}
     for table in ("loading", "optional", "build"):
-        tables[table] = [row for row in store.rows(table) if row.package == package]
-    tables["fault"] = [row for row in store.rows("fault") if package in _names(row.affects)]
-    return {table: rows for table, rows in tables.items() if rows}
+        found[table] = [row for row in store.rows(table) if row.package == package]
+    found["fault"] = [row for row in store.rows("fault") if package in _names(row.affects)]
+    return {table: rows for table, rows in found.items() if rows}
 
 
 def _names(requirements: tuple[str, ...]) -> list[str]:
     return [Requirement.parse(text).name for text in requirements]
-
-
-def _plain(value: object) -> str:
-    if isinstance(value, dict):
-        return " ".join(f"{key}={_plain(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return (" " if all(" " not in _plain(item) for item in value) else "; ").join(map(_plain, value))
-    return printable(str(value))
-
-
-def _text(tables: dict[str, list[dict[str, Any]]], store: Store, values: Values) -> str:
-    lines, hidden = [], ("source", "checked", "note") if "verbose" not in values else ()
-    for name, rows in tables.items():
-        columns = [key for key in dict.fromkeys(key for row in rows for key in row) if key not in hidden]
-        # The widest column goes last, where it pushes nothing aside.
-        widths = {key: max(len(key), *(len(_plain(row.get(key, ""))) for row in rows)) for key in columns}
-        columns.sort(key=lambda key: max(30, widths[key]))
-        cells = [columns, *([_plain(row.get(key, "")) for key in columns] for row in rows)]
-        lines += [
-            f"[{name}]",
-            *(
-                "  ".join(cell.ljust(min(widths[key], 60)) for key, cell in zip(columns, row, strict=True)).rstrip()
-                for row in cells
-            ),
-            "",
-        ]
-    return "\n".join([*lines, f"From the {' and the '.join(store.origins)}.", ""])
 
 
 def show(values: Values) -> int:
@@ -67,13 +41,19 @@ def show(values: Values) -> int:
         chosen = _of_package(store, wanted)
     else:
         chosen = {name: store.rows(name) for name, table in TABLES.items() if wanted in (None, name, *table.files)}
-    tables = {name: [_flat(row) for row in rows] for name, rows in chosen.items()}
-    if not tables:
+    if not chosen:
         names = [*TABLES, *matrices.descriptors]
         raise InputError(
             f"there is no table {wanted!r}{did_you_mean(str(wanted), names) or '; there are ' + ', '.join(names)}"
         )
-    output.write(values, data.dumps(tables) if values.get("format") == "json" else _text(tables, store, values))
+    flat = {name: [_flat(row) for row in rows] for name, rows in chosen.items()}
+    if values.get("format") == "json":
+        text = data.dumps(flat)
+    elif wanted is None:
+        text = tables.index(flat, list(matrices.descriptors), store.origins)
+    else:
+        text = tables.contents(flat, store.origins, shutil.get_terminal_size().columns, verbose="verbose" in values)
+    output.write(values, text)
     return 0
 
 

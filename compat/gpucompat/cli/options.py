@@ -26,82 +26,82 @@ class Command(NamedTuple):
 def _formats(names: tuple[str, ...]) -> dict[str, Option]:
     return {
         "format": Option(("--format",), "text", f"One of: {', '.join(names)}.", metavar="FORMAT", choices=names),
-        "output": Option(("-o", "--output"), "path", "Write to this file, whole or not at all.", "FILE"),
+        "output": Option(("-o", "--output"), "path", "Write the output to this file.", "FILE"),
     }
 
 
-_TIMEOUT = {"timeout": Option(("--timeout",), "number", "How long to wait for an answer. Default: 10.", "SECONDS")}
+_TIMEOUT = {"timeout": Option(("--timeout",), "number", "How long to wait for the driver, a disk or a server. Default: 10.", "SECONDS")}
 _SETTINGS = {
-    "matrices": Option(("--matrices",), "paths", "Add a site's own rows to the tables. Repeatable.", "DIR"),
+    "matrices": Option(("--matrices",), "paths", "Also read your own tables from this folder. Repeatable.", "DIR"),
     "config": Option(
-        ("--config",), "path", "The policy file. Default: the nearest gpucompat.toml or pyproject.toml.", "FILE"
+        ("--config",), "path", "Read options from this policy file. Default: the nearest gpucompat.toml or pyproject.toml.", "FILE"
     ),
 }
 _WHERE = {
     "python": Option(
         ("--python",),
         "path",
-        "An interpreter, an environment's folder or a conda name. Default: the active one.",
+        "Check this Python: an interpreter, an environment's folder or a conda name. Default: the active one.",
         "PATH",
     ),
     "binary": Option(
-        ("--binary",), "paths", "Also judge this program or library; it is never run. Repeatable.", "PATH"
+        ("--binary",), "paths", "Also check this program or library; it is never run. Repeatable.", "PATH"
     ),
-    "cmake": Option(("--cmake",), "paths", "Also judge this CMake build folder. Repeatable.", "DIR"),
-    "root": Option(("--root",), "path", "Inspect this root file system in place of this machine.", "DIR"),
-    "image": Option(("--image",), "path", "Inspect this `docker save` or OCI archive.", "FILE"),
+    "cmake": Option(("--cmake",), "paths", "Also check this CMake build folder. Repeatable.", "DIR"),
+    "root": Option(("--root",), "path", "Check this root file system in place of this machine.", "DIR"),
+    "image": Option(("--image",), "path", "Check this `docker save` or OCI archive; - is standard input.", "FILE"),
     "platform": Option(
         ("--platform",), "text", "Which image of a multi-platform archive, such as linux/arm64.", "NAME"
     ),
-    "env": Option(("--env",), "list", "Set a variable in what is inspected. Repeatable.", "NAME=VALUE"),
-    "saved": Option(("--from",), "path", "Take the facts from a saved snapshot or report.", "FILE"),
+    "env": Option(("--env",), "list", "Check as if this variable were set. Repeatable.", "NAME=VALUE"),
+    "saved": Option(("--from",), "path", "Check a saved snapshot or report in place of this machine.", "FILE"),
     "project": Option(
         ("--project",),
         "path",
-        "Judge a project before it is installed: a folder, or a lock or other file of it.",
+        "Check a project before it is installed: its folder, or a requirements, lock, conda or Docker file.",
         "PATH",
     ),
     "extras": Option(("--extra",), "list", "With --project: install this extra too. Repeatable.", "NAME"),
     "groups": Option(("--group",), "list", "With --project: this group, or pixi environment. Repeatable.", "NAME"),
     "build_args": Option(("--build-arg",), "list", "With --project: a Dockerfile's ARG. Repeatable.", "NAME=VALUE"),
     "resolve": Option(("--resolve",), "switch", "With --project: resolve what is not pinned. Uses uv and the network."),
-    "deep": Option(("--deep",), "switch", "Also import the frameworks and run real work on each GPU."),
+    "deep": Option(("--deep",), "switch", "Also import the frameworks and run a short test on each GPU."),
     **_TIMEOUT,
 }
 _RUNNING = {
     "pid": Option(
-        ("--pid",), "text", "Also judge this running process and its children, by what they have mapped.", "N"
+        ("--pid",), "text", "Also check this running process and its children, by the libraries they have loaded.", "N"
     )
 }
 _TARGET = {
-    "driver": Option(("--driver",), "text", "Judge for this driver: 535, R535 or 535.104.05.", "VERSION"),
-    "gpu": Option(("--gpu",), "list", 'Judge for this GPU: T4, "RTX 4090", sm_75 or 7.5. Repeatable.', "NAME"),
+    "driver": Option(("--driver",), "text", "Check for this driver: 535, R535 or 535.104.05.", "VERSION"),
+    "gpu": Option(("--gpu",), "list", 'Check for this GPU: T4, "RTX 4090", sm_75 or 7.5. Repeatable.', "NAME"),
 }
 _JUDGING = {
     **_TARGET,
-    "build": Option(("--build",), "switch", "Extensions are compiled here, so nvcc must go with the framework."),
-    "require": Option(("--require",), "list", 'Demand a version, such as "cuda>=12.4,<13". Repeatable.', "SPEC"),
-    "packages": Option(("--package",), "list", "This package must be able to use the GPU. Repeatable.", "NAME"),
-    "ignore": Option(("--ignore",), "list", "Ignore this rule or cause. Repeatable.", "ID"),
+    "build": Option(("--build",), "switch", "Also check that CUDA extensions can be compiled here."),
+    "require": Option(("--require",), "list", 'Fail unless a version is in range, such as "cuda>=12.4,<13". Repeatable.', "SPEC"),
+    "packages": Option(("--package",), "list", "Fail unless this package can use the GPU. Repeatable.", "NAME"),
+    "ignore": Option(("--ignore",), "list", "Leave out findings of this name, or of this rule (see -v). Repeatable.", "ID"),
     **_SETTINGS,
 }
-_VERBOSE = {"verbose": Option(("-v", "--verbose"), "switch", "Add the evidence, and every file that will load.")}
+_VERBOSE = {"verbose": Option(("-v", "--verbose"), "switch", "Also show the evidence, the rules' ids and every library that will load.")}
 _RESULT = {**_formats(("text", "json", "markdown", "junit", "github")), **_VERBOSE}
 _GATING = {
     "fail_on": Option(
         ("--fail-on",),
         "text",
-        "Exit 1 from this severity: error (the default) or warning.",
+        "Exit 1 on an error (the default), or also on a warning.",
         metavar="LEVEL",
         choices=("error", "warning"),
     ),
-    "target": Option(("--target",), "list", "Judge for this target of the policy file. Repeatable.", "NAME"),
+    "target": Option(("--target",), "list", "Check for this set of driver and GPUs from the policy file's [targets]. Repeatable.", "NAME"),
 }
 
 COMMANDS = {
     "doctor": Command(
-        "Diagnose this machine. Bare `gpucompat` does the same. "
-        "After the options, `-- COMMAND...` runs a command, and judges what it loads and prints.",
+        "Find what is wrong with CUDA here, and how to fix it. Bare `gpucompat` does the same. "
+        "After the options, `-- COMMAND...` runs a command, and checks what it loads and prints.",
         "gpucompat doctor --python .venv --binary ./marian",
         {
             "all": Option(("--all",), "switch", "Give one line for each Python environment that can be found."),
@@ -113,17 +113,17 @@ COMMANDS = {
         },
     ),
     "check": Command(
-        "Stop a broken container build. It needs no GPU. Exits 0 (passed), 1 (failed) or 3 (could not decide). "
-        "Each repeated --python, --root, --image, --project or --from is judged for each --driver.",
+        "Test an environment, image or project against a driver and GPU. It needs no GPU, so it suits CI and container builds. Exits 0 (passed), 1 (failed) or 3 (could not decide). "
+        "Each repeated --python, --root, --image, --project or --from is checked for each --driver.",
         'gpucompat check --driver 535 --gpu A100 --gpu T4 --require "cuda>=12.4,<13"',
         {**_WHERE, **_JUDGING, **_GATING, **_RESULT},
     ),
     "report": Command(
-        "Write redacted Markdown for a bug issue, with the snapshot embedded. "
+        "Write a bug report to paste into an issue. It is Markdown, without user and host names. "
         "After the options, `-- COMMAND...` runs a command, and reports what it loads and prints.",
         "gpucompat report --log train.log -o report.md",
         {
-            "log": Option(("--log",), "paths", "Add the decisive lines of this log. Repeatable.", "FILE"),
+            "log": Option(("--log",), "paths", "Add the lines of this log that show the failure. Repeatable.", "FILE"),
             "no_redact": Option(("--no-redact",), "switch", "Keep user and host names, home folders and the like."),
             **_WHERE,
             **_RUNNING,
@@ -133,29 +133,29 @@ COMMANDS = {
         },
     ),
     "explain": Command(
-        "Diagnose pasted text: a log, an environment dump, an issue or a report.",
+        "Explain an error message or a log. It also reads environment dumps, issues and reports.",
         'gpucompat explain -e "Curand error 203"',
         {
             "files": Option((), "paths", "Files to read. With - or none, standard input.", "FILE..."),
-            "error": Option(("-e", "--error"), "list", "Take this text. Repeatable.", "TEXT"),
-            "here": Option(("--here",), "switch", "Join the text with this machine's facts."),
+            "error": Option(("-e", "--error"), "list", "Explain this text. Repeatable.", "TEXT"),
+            "here": Option(("--here",), "switch", "Also look at this machine, for a surer answer."),
             **_WHERE,
             **_JUDGING,
             **_RESULT,
         },
     ),
     "snapshot": Command(
-        "Print the facts as one line of JSON, unjudged and not redacted.",
+        "Save this machine's facts, to check or compare later. It is one line of JSON, and includes user and host names.",
         "gpucompat snapshot -o node17.json",
         {
-            "redact": Option(("--redact",), "switch", "Redact it as a report is."),
+            "redact": Option(("--redact",), "switch", "Leave out user and host names, home folders and the like."),
             **_WHERE,
             **_SETTINGS,
             **_formats(("json",)),
         },
     ),
     "diff": Command(
-        "Show what differs between snapshots or reports; with many, the odd ones out. Exits 1 if they differ, "
+        "Show what differs between machines. It takes snapshots or reports, and with many shows the odd ones out. Exits 1 if they differ, "
         "and otherwise 3 if one can't be read.",
         "gpucompat diff good.json bad.json",
         {
@@ -167,13 +167,13 @@ COMMANDS = {
         },
     ),
     "recommend": Command(
-        "Print the install command for the newest builds that fit each other and this GPU. Exits 1 if none do.",
+        "Print the install command for builds that work here. They are the newest that fit each other, the driver and the GPU. Exits 1 if none do.",
         'gpucompat recommend "torch<2.8" --driver 535 --gpu V100',
         {
             "package": Option(
                 (),
                 "list",
-                "A framework such as torch or jax, or cuda, with an optional bound; or several GPU packages.",
+                "A framework such as torch or jax, or cuda, with optional versions ("torch<2.8"); or several GPU packages.",
                 "PACKAGE...",
                 required=True,
             ),
@@ -184,12 +184,12 @@ COMMANDS = {
         },
     ),
     "rules": Command(
-        "List the rules, or describe one.",
+        "List what is checked, or explain one finding.",
         "gpucompat rules driver-too-old",
-        {"id": Option((), "text", "A rule or a cause.", "ID"), **_formats(("text", "json", "markdown"))},
+        {"id": Option((), "text", "A finding's name, or a rule's id.", "ID"), **_formats(("text", "json", "markdown"))},
     ),
     "matrix show": Command(
-        "Print the tables, or the rows of one.",
+        "List the compatibility tables, or print one.",
         "gpucompat matrix show torch",
         {
             "table": Option((), "text", "A table or a package.", "TABLE"),
@@ -199,7 +199,7 @@ COMMANDS = {
         },
     ),
     "matrix validate": Command(
-        "Check the tables' schema, sources and invariants. Exits 1 if they break one.",
+        "Find mistakes in the tables, including your own. Exits 1 if there is one.",
         "gpucompat matrix validate --matrices site/",
         _SETTINGS,
     ),
@@ -208,7 +208,7 @@ COMMANDS = {
         "gpucompat matrix update --source /shared/gpucompat-matrices",
         {
             "source": Option(
-                ("--source",), "path", "The URL or folder of a bundle. Default: the policy's matrix-source.", "URL|DIR"
+                ("--source",), "path", "Where the newer tables are. Default: the policy file's matrix-source.", "URL|DIR"
             ),
             "reset": Option(("--reset",), "switch", "Remove the update, and go back to the shipped tables."),
             **_TIMEOUT,

@@ -14,6 +14,7 @@ from gpucompat.model.policy import Policy
 from gpucompat.model.project import Location
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.result import (
+    CAUSES,
     NOT_ENVIRONMENT,
     NOTHING_TO_CHECK,
     SUMMARY_KEYS,
@@ -41,7 +42,7 @@ T = TypeVar("T")
 
 def check_policy(policy: Policy, matrices: Matrices) -> None:
     """Raises InputError, before any slow probing."""
-    names = {*RULES, *(rule.cause for rule in RULES.values())}
+    names = {*RULES, *CAUSES}
     for name in policy.ignore:
         if name not in names:
             raise InputError(f"--ignore {name}: there is no such rule{did_you_mean(name, names)}")

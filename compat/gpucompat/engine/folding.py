@@ -47,7 +47,7 @@ def with_reported(case: Case, failures: list[Failure]) -> list[Failure]:
         fail = Fail(
             message=f"The pasted diagnosis says that {CAUSES[one.cause]}."
             if not one.candidates
-            else "The pasted diagnosis is undecided.",
+            else "The pasted diagnosis names no single cause.",
             evidence={},
             # Its commands are not repeated, since anybody may have written them.
             fix="Run doctor on that machine, and follow its fix. `gpucompat report` gives all the facts.",

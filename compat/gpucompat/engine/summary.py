@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from gpucompat.matrix.matrices import WINDOWS_BRANCH_SPAN
-from gpucompat.model import search
+from gpucompat.model import remedies, search
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import UNSEEN, Fact, Known
 from gpucompat.model.gpu_code import parse_targets
@@ -92,10 +92,24 @@ def _harmless_lines(case: Case) -> list[str]:
     return [f"A line from {row.printed_by} looks alarming, and is harmless. {row.why}" for row in rows]
 
 
-def _set_by_the_job(case: Case) -> list[str]:
+def _variables_in_fixes(failures: list[Failure]) -> set[str]:
+    """The fix for one of these says itself where the job sets it."""
+    proposed = [remedy for failure in failures for remedy in failure.fail.remedies]
+    names = {one.variable for one in proposed if isinstance(one, remedies.DropEntry | remedies.Unset)}
+    if any(isinstance(one, remedies.AddEntry) for one in proposed):
+        names.add(search.LD_LIBRARY_PATH)
+    return names
+
+
+def _set_by_the_job(case: Case, failures: list[Failure]) -> list[str]:
     """A fix that is typed into the shell does not reach a variable that a wrapper script sets."""
-    watched, lines = case.snapshot.watched, []
-    for name, places in watched.own_variables.items() if watched else ():
+    watched = case.snapshot.watched
+    if watched is None:
+        return []
+    explained, lines = _variables_in_fixes(failures), []
+    for name, places in watched.own_variables.items():
+        if name in explained:
+            continue
         if places:
             lines.append(f"The job sets {name} itself, in {listing(places)}. Any change to it must be made there.")
         else:
@@ -112,10 +126,10 @@ def remarks(case: Case, failures: list[Failure]) -> Remarks:
         found = found._replace(reassurances=(f"These differ, and that is fine: {said}.",))
     found = found._replace(reassurances=(*found.reassurances, *_harmless_lines(case)))
     if newer := ", ".join(_newer_than_the_tables(case)):
-        caution = f"Newer than the tables of {case.matrices.store.date}: {newer}. Update gpucompat or its matrices."
+        caution = f"Newer than the tables of {case.matrices.store.date}: {newer}. Update gpucompat or its tables."
         found = found._replace(cautions=(caution,))
     if failures:
-        found = found._replace(cautions=(*_set_by_the_job(case), *found.cautions))
+        found = found._replace(cautions=(*_set_by_the_job(case, failures), *found.cautions))
     if prediction := case.snapshot.prediction:
         found = found._replace(cautions=(*prediction.remarks, *found.cautions))
     return found
@@ -153,7 +167,16 @@ def needs(case: Case) -> Needs:
     users = [one for one in case.snapshot.consumers if _must_run(case, one)]
     if not users:
         return Needs()
-    return Needs(_oldest_driver(case, users), tuple(map(str, _capabilities(case, users))))
+    capabilities = _capabilities(case, users)
+    found = Needs(_oldest_driver(case, users), tuple(map(str, capabilities)))
+    if not case.policy.gate:
+        # Only `check` prints the names, and doctor is spared reading the table of GPUs.
+        return found
+    from gpucompat.engine import generations
+
+    has_jetsons = case.host.machine.get() == "aarch64"
+    models = [model for model in case.matrices.gpus if has_jetsons or model.kind != "jetson"]
+    return found._replace(generations=generations.named(capabilities, models))
 
 
 def _has_libraries_on_its_path(case: Case) -> bool:

@@ -20,9 +20,9 @@ def platform_problem(case: Case) -> str | None:
     if case.os == "macos":
         return "there is no CUDA for macOS"
     if case.variant == "jetson":
-        return "Jetson needs NVIDIA's own builds for its JetPack, which the matrices don't list"
+        return "Jetson needs NVIDIA's own builds for its JetPack, which the tables don't list"
     machine = case.host.machine.otherwise("x86_64")
-    return None if machine == "x86_64" else f"the matrices list builds for x86-64 only, and this is {machine}"
+    return None if machine == "x86_64" else f"the tables list builds for x86-64 only, and this is {machine}"
 
 
 def offered(case: Case, package: str) -> list[Build]:
@@ -113,7 +113,7 @@ def _code(case: Case, build: Build, origin: str) -> Fact[tuple[CodeGroup, ...]]:
         return Absent("it compiles as it runs")
     if build.targets:
         return Known((CodeGroup(build.targets),), origin)
-    return Unknown("the matrices don't list its targets")
+    return Unknown("the tables don't list the GPUs that it is built for")
 
 
 def as_consumer(case: Case, build: Build) -> Consumer:

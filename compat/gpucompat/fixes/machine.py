@@ -136,7 +136,7 @@ def upgrade_driver(remedy: remedies.UpgradeDriver, case: Case) -> Iterator[Chang
     # Named GPUs may be in different machines, but one machine loads one module.
     if len(required) > 1 and not case.driver.assumed:
         return
-    driver = f"driver {branch} with the {min(required)} kernel module" if len(required) == 1 else f"driver {branch}"
+    driver = f"driver {branch} ({min(required)} kernel module)" if len(required) == 1 else f"driver {branch}"
     if _is_anothers_driver(case):
         text = f"Run it on a host with {driver}; changing a host's driver needs root and a reboot."
         yield Change(text, _by_others(steps))

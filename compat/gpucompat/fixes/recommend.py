@@ -14,13 +14,15 @@ from gpucompat.model.facts import Absent, Known
 from gpucompat.model.other_driver import other_driver
 from gpucompat.model.policy import Policy
 from gpucompat.model.release import RESULT_FORMAT
+from gpucompat.model.remedies import UpgradeDriver
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 from gpucompat.model.words import listing
 from gpucompat.rules.base import Tag
 from gpucompat.rules.case import Case
-from gpucompat.rules.run import judge
+from gpucompat.rules.driver.fit import compatible_series
+from gpucompat.rules.run import Failure, judge
 
 # The toolkit can be asked for as a package can. Its builds are the rows of the components table.
 TOOLKIT = "cuda"
@@ -54,6 +56,7 @@ class _Objection(NamedTuple):
     build: Build
     why: str
     group: str  # builds that fail for the same reason are named together
+    driver: Version | None = None  # the oldest driver for its CUDA, if the present one is too old
 
 
 def _names(matrices: Matrices) -> dict[str, str]:
@@ -92,7 +95,7 @@ def _check_extras(wanted: Requirement, matrices: Matrices) -> None:
         if extra not in known:
             choice = f"use {' or '.join(sorted(known))}, or " if known else ""
             raise InputError(
-                f"the matrices list no build of {wanted.name} with the extra {extra!r}; {choice}leave it out"
+                f"the tables list no build of {wanted.name} with the extra {extra!r}; {choice}leave it out"
             )
 
 
@@ -129,12 +132,18 @@ def _as_consumer(case: Case, build: Build) -> Consumer:
     return Consumer("CUDA", "toolkit", release=release, backend=consumer.backend, cuda=consumer.cuda)
 
 
+def _driver_needed(failure: Failure, consumer: Consumer) -> Version | None:
+    if failure.cause != "driver-too-old" or failure.subject != consumer.name:
+        return None
+    return next((one.at_least for one in failure.fail.remedies if isinstance(one, UpgradeDriver)), None)
+
+
 def _objection(case: Case, build: Build) -> _Objection | None:
     if problem := builds.python_problem(case, build):
         return _Objection(build, problem, group=problem)
     major = build.cuda.major
     if builds.lacks_targets(case, build) and case.snapshot.all_gpus():
-        return _Objection(build, "the matrices don't list its GPU targets", group=f"targets {major}")
+        return _Objection(build, "the tables don't list the GPUs that it is built for", group=f"targets {major}")
     consumer = _as_consumer(case, build)
     alone = case.snapshot._replace(
         consumers=(consumer,), building=False, toolkits=Absent("not in play"), trials=(), symptoms=()
@@ -144,15 +153,22 @@ def _objection(case: Case, build: Build) -> _Objection | None:
             why = failure.fail.message.replace(consumer.label(), "it", 1).rstrip(".")
             # A driver that does not fit the GPU rules out every CUDA alike.
             group = f"{failure.rule.id} {major}" if failure.subject == consumer.name else failure.rule.id
-            return _Objection(build, why, group)
+            return _Objection(build, why, group, driver=_driver_needed(failure, consumer))
     cap = builds.cudnn_cap(case, build.cuda)
     if cap and build.cudnn and build.cudnn >= cap:
-        return _Objection(build, f"its cuDNN {build.cudnn.cut()} has dropped this GPU", group=f"cudnn {major}")
+        return _Objection(build, f"its cuDNN {build.cudnn.cut()} no longer supports this GPU", group=f"cudnn {major}")
     return None
 
 
 def _name(build: Build) -> str:
     return f"CUDA {build.cuda}" if build.package == TOOLKIT else f"{build.release} for CUDA {build.cuda.cut()}"
+
+
+def _needing_a_driver(build: Build, driver: Version) -> str:
+    series = compatible_series(build.cuda)
+    if build.package == TOOLKIT:
+        return f"CUDA {series} needs driver {driver} or later."
+    return f"Builds for CUDA {series}, such as {build.package} {build.release}, need driver {driver} or later."
 
 
 def _passed_over(objections: list[_Objection]) -> list[str]:
@@ -161,8 +177,11 @@ def _passed_over(objections: list[_Objection]) -> list[str]:
         groups.setdefault(objection.group, []).append(objection)
     lines = []
     for first, *rest in list(groups.values())[:MOST_REASONS]:
+        if first.driver and all(other.driver == first.driver for other in rest):
+            lines.append(_needing_a_driver(first.build, first.driver))
+            continue
         more = f" The same goes for {listing((_name(other.build) for other in rest), 3)}." if rest else ""
-        lines.append(f"Not {_name(first.build)}: {first.why}.{more}")
+        lines.append(f"{_name(first.build)} does not fit: {first.why}.{more}")
     return lines
 
 
@@ -223,13 +242,13 @@ def _least_change(case: Case, wanted: Requirement, candidates: list[Build]) -> s
     if build := _first_fitting(case.of(case.snapshot._replace(python=Absent("any"))), candidates):
         return f"With Python {build.python}, {_name(build)} fits."
     return _with_another_driver(case, candidates) or (
-        "No published build in the matrices fits this GPU with any driver: build from source, or use another GPU."
+        "No published build in the tables fits this GPU with any driver: build from source, or use another GPU."
     )
 
 
 def _why_this(case: Case, wanted: Requirement, objections: list[_Objection]) -> list[str]:
     within = f" within {wanted.specifier}" if wanted.specifier else ""
-    reasons = _passed_over(objections) or [f"It is the newest that the matrices know{within}."]
+    reasons = _passed_over(objections) or [f"It is the newest that the tables know{within}."]
     unknown = [name for name, fact in (("driver", case.driver.version), ("gpu", case.snapshot.gpus)) if not fact.get()]
     if unknown:
         options = listing(f"--{name}" for name in unknown)
@@ -243,8 +262,8 @@ def _why_none(case: Case, wanted: Requirement, objections: list[_Objection]) -> 
     if not _candidates(case, Requirement(wanted.name)):
         if case.os == "windows":
             return ["Nothing fits: it has no current CUDA build for Windows; use WSL 2."]
-        return ["Nothing fits: the matrices list no build of it that can be installed."]
-    reasons = _passed_over(objections) or [f"The matrices offer no build of {wanted.with_extras()}."]
+        return ["Nothing fits: the tables list no build of it that can be installed."]
+    reasons = _passed_over(objections) or [f"The tables offer no build of {wanted.with_extras()}."]
     return [*reasons, _least_change(case, wanted, [objection.build for objection in objections])]
 
 

@@ -93,4 +93,4 @@ def use_toolkit(remedy: remedies.UseToolkit, case: Case) -> Iterator[Change]:
 
 
 def skip_user_site(remedy: remedies.SkipUserSite, case: Case) -> Iterator[Change]:
-    yield setting(case, "Keep Python from importing from the user site.", SetVariable("PYTHONNOUSERSITE", "1"))
+    yield setting(case, "Keep Python from importing from pip's --user folder.", SetVariable("PYTHONNOUSERSITE", "1"))

@@ -201,7 +201,7 @@ class Solver:
                 conflicts.append(f"No {name}{wish.requirement.specifier} fits{beside}: {why}.")
                 return None
             if first_objection:
-                conflicts.append(f"Not {name} {options[0].release}: {first_objection}.")
+                conflicts.append(f"{name} {options[0].release} does not fit: {first_objection}.")
         return pins
 
     def _while_trials_last(self, options: list[Pin]) -> Iterator[Pin]:
@@ -217,7 +217,7 @@ class Solver:
         dead_ends: list[str] = []
         for start in starts:
             if start and (objection := self._objection(start)):
-                unfit.append(f"Not {start[0].package} {start[0].release}{start[0].label}: {objection}.")
+                unfit.append(f"{start[0].package} {start[0].release}{start[0].label} does not fit: {objection}.")
                 continue
             conflicts: list[str] = []
             pins = self._completed(start, others, conflicts)

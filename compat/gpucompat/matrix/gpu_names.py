@@ -71,7 +71,7 @@ def gpu_named(name: str, origin: str, matrices: Matrices) -> Gpu:
     """A name that a tool printed. nvidia-smi cuts long ones off, which leaves the model unknown."""
     model = None if name.endswith("...") and not re.search(r"[0-9][ -]", name) else model_named(name, matrices)
     if model is None:
-        return Gpu(Known(name, origin), Unknown(f"the matrices can't tell the capability of {name}"))
+        return Gpu(Known(name, origin), Unknown(f"the tables don't give the compute capability of {name}"))
     weak = model.cite.weak or bool(model.other_capabilities)
     return Gpu(Known(name, origin), Known(model.capability, f"the row for {model.name}", weak))
 
@@ -79,7 +79,7 @@ def gpu_named(name: str, origin: str, matrices: Matrices) -> Gpu:
 def gpu_with_id(device: str, matrices: Matrices) -> Gpu:
     model = next((row for row in matrices.gpus if device in row.pci or device in row.other_pci), None)
     if model is None:
-        unknown = Unknown(f"the matrices have no row for PCI device 10de:{device}")
+        unknown = Unknown(f"the tables don't list PCI device 10de:{device}")
         return Gpu(unknown, unknown)
     origin = f"PCI device 10de:{device}"
     capability = model.other_pci.get(device, model.capability)
@@ -141,9 +141,7 @@ def _target(text: str, matrices: Matrices) -> Gpu:
     found = _candidates(text, matrices)
     if not found:
         hint = _hint(text, matrices)
-        raise InputError(
-            f"--gpu {text!r} is not a GPU that the matrices know; {hint}; or give a capability such as 8.6"
-        )
+        raise InputError(f"--gpu {text!r} is not a GPU that the tables know; {hint}; or give a capability such as 8.6")
     capabilities = {row.capability for row in found}
     # Chips of one generation under one name, as with the RTX 3050, run the same code.
     capabilities |= {other for row in found for other in row.other_capabilities if other.major != row.capability.major}

@@ -32,7 +32,7 @@ Row = TypeVar("Row", bound=_Cited)
 def _first(found: Iterable[Row], what: str) -> Fact[Row]:
     for row in found:
         return Known(row, str(row.cite), row.cite.weak)
-    return Unknown(f"the matrices have no row for {what}")
+    return Unknown(f"the tables don't list {what}")
 
 
 @lru_cache(maxsize=1 << 12)

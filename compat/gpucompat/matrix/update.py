@@ -67,7 +67,7 @@ def _json(data: bytes, name: str) -> dict[str, Any]:
     except FormatError as error:
         raise InputError(f"{name}: {error}") from None
     if not isinstance(document, dict):
-        raise InputError(f"{name}: it is not part of a bundle of matrices")
+        raise InputError(f"{name}: it is not part of a bundle of tables")
     return document
 
 

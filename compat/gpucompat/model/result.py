@@ -31,24 +31,24 @@ CAUSES = {
     "fabric-manager": "the NVSwitch service is not running",
     "gpu-arch": "a build has no code for this GPU",
     "library-missing": "a library is missing or damaged",
-    "library-shadowed": "a wrong copy of a library wins the search",
+    "library-shadowed": "a wrong copy of a library or package is found first",
     "cuda-mixed": "stale or overwritten files of another CUDA major are loaded",
     "cudnn-version": "the cuDNN does not fit the program",
     "host-compiler": "nvcc rejects the host compiler or its headers",
     "cxx-abi": "the two std::string ABIs are mixed",
     "system-runtime": "glibc or libstdc++ is too old",
     "cpu-only-build": "the build has no CUDA in it",
-    "package-mismatch": "packages were built for different partners",
+    "package-mismatch": "packages were built for other releases of each other",
     "toolkit-mismatch": "nvcc differs from the framework's CUDA",
     "build-tools": "a tool that a build or a run-time compiler needs is missing",
     "gpu-feature": "the GPU lacks something that was asked of it",
     "container-runtime": "NVIDIA's container runtime or CDI specification is missing or unfit",
     "system-limit": "shared, locked or host memory is too small",
     "interconnect": "NCCL can't use the network or link that it chose",
-    "known-bug": "a documented fault of this release",
+    "known-bug": "this release has a documented bug",
     "hardware": "the hardware is faulty",
     "out-of-memory": "the GPU's memory is full",
-    "application": "a fault in the program or its data",
+    "application": "the program or its data is at fault",
 }
 
 
@@ -96,6 +96,7 @@ class Needs(NamedTuple):
 
     driver: str | None = None
     capabilities: tuple[str, ...] = ()
+    generations: str = ""  # the same GPUs by name, for `check`'s log
 
 
 def _listed(consumer: Consumer) -> dict[str, str | None]:

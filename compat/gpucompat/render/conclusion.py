@@ -47,7 +47,7 @@ def closing(result: Result) -> Closing:
             "error",
         )
     if any(finding.candidates for finding in result.findings):
-        return Closing("The text can't settle the cause.", "warning")
+        return Closing("The text does not show which cause it is.", "warning")
     if result.snapshot.watched and result.snapshot.watched.failed:
         return Closing("The command did not succeed, and no error was found that explains it.", "warning")
     is_incomplete = any(item.asked and item.id != NOTHING_TO_CHECK for item in result.undecided)

@@ -88,8 +88,8 @@ def log(results: Sequence[Result], states: Sequence[State], verbose: bool = Fals
             page.say(needs)
     for finding in _findings_once(results):
         if verbose or finding.severity != "note":
-            add_finding(page, finding, verbose)
-    add_rest(page, _merged(results, verbose), verbose)
+            add_finding(page, finding, verbose, with_rule=True)
+    add_rest(page, _merged(results, verbose), verbose, with_rule=True)
     if first.label:
         _add_table(page, results, states)
     worst = min(states, key=_WORST_FIRST.index)

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpucompat.model.consumer import Consumer, Library
-from gpucompat.model.facts import Absent
+from gpucompat.model.facts import UNSEEN, Absent, Known
 from gpucompat.model.gpu_code import main_targets
 from gpucompat.model.host import Gpu, Toolkit
 from gpucompat.model.result import NOTHING_TO_CHECK, Result
 from gpucompat.model.running import Watched
 from gpucompat.model.snapshot import Snapshot
+from gpucompat.model.words import listing
+from gpucompat.rules.catalogue import RULES
 
 _MOST_NAMES = 6
 _MOST_PROGRAMS = 6
@@ -22,7 +24,7 @@ _MORE_LIBRARIES = {
     "nvrtc": "NVRTC",
     "nvjitlink": "nvJitLink",
 }
-_BACKENDS = {"cpu": "built without CUDA", "rocm": "a ROCm build, not judged", "xpu": "an Intel XPU build, not judged"}
+_BACKENDS = {"cpu": "built without CUDA", "rocm": "a ROCm build, not checked", "xpu": "an Intel XPU build, not checked"}
 _PLATFORMS = {"wsl1": "WSL 1", "wsl2": "WSL 2", "jetson": "Jetson"}
 
 
@@ -53,8 +55,8 @@ def _driver(result: Result) -> str:
         winner = driver.winner()
         if winner and winner.kind == "compat":
             parts.append("with cuda-compat")
-        if driver.assumed:
-            parts.append("as named")
+        if driver.assumed and isinstance(driver.version, Known):
+            parts.append(f"from {driver.version.origin}")
         return joined(*parts)
     if result.snapshot.knowledge.is_partial:
         return ""
@@ -140,7 +142,7 @@ def _consumer(consumer: Consumer, verbose: bool) -> str:
     parts = [consumer.release.get()]
     backend = consumer.backend.otherwise("cuda")
     if backend != "cuda":
-        return joined(*parts, _BACKENDS.get(backend, f"a {backend} build, not judged"))
+        return joined(*parts, _BACKENDS.get(backend, f"a {backend} build, not checked"))
     if cuda := consumer.cuda.get():
         parts.append(f"CUDA {cuda.cut()}")
     parts.append(" ".join(main_targets(consumer.code.otherwise(()))))
@@ -161,7 +163,7 @@ def _libraries(result: Result, verbose: bool) -> str:
     return joined(*(f"{label} {result.summary[key]}" for key, label in names.items() if result.summary.get(key)))
 
 
-def _real_work(snapshot: Snapshot) -> str:
+def _test_runs(snapshot: Snapshot) -> str:
     counts = Counter("passed" if trial.outcome == "ok" else trial.outcome for trial in snapshot.trials)
     return joined(*(f"{count} {outcome}" for outcome, count in counts.items()))
 
@@ -174,17 +176,21 @@ def _job(watched: Watched | None) -> tuple[str, str]:
     return "Command", joined(watched.program, watched.ending())
 
 
+def _project(snapshot: Snapshot) -> str:
+    prediction = snapshot.prediction
+    return joined(prediction.file, prediction.image and f"on {prediction.image}") if prediction else ""
+
+
 def rows(result: Result, verbose: bool = False) -> Iterator[tuple[str, str]]:
     """A label and a text for each area of which there is something to say."""
     snapshot = result.snapshot
-    prediction = snapshot.prediction
     programs = [one for one in snapshot.consumers if one.kind in ("framework", "binary")]
     others = [one for one in snapshot.consumers if one.kind in ("extension", "package")]
     # A package that the user names, or wants and that is built for one CUDA, gets a line as a framework does.
     programs += [one for one in others if one.name in result.foremost][:_MOST_PROGRAMS]
     others = [one for one in others if one not in programs]
     found = [
-        ("Project", joined(prediction.file, prediction.image and f"on {prediction.image}") if prediction else ""),
+        ("Project", _project(snapshot)),
         _job(snapshot.watched),
         ("System", _system(snapshot)),
         ("Driver", _driver(result)),
@@ -195,9 +201,9 @@ def rows(result: Result, verbose: bool = False) -> Iterator[tuple[str, str]]:
         ("Python", _python(snapshot)),
         *((program.name, _consumer(program, verbose)) for program in programs),
         ("Extensions", _names([one for one in others if one.kind == "extension"], verbose)),
-        ("Also judged", _names([one for one in others if one.kind == "package"], verbose)),
+        ("Packages", _names([one for one in others if one.kind == "package"], verbose)),
         ("Libraries", _libraries(result, verbose)),
-        ("Real work", _real_work(snapshot)),
+        ("Test runs", _test_runs(snapshot)),
     ]
     return ((printable(label), printable(text)) for label, text in found if text)
 
@@ -210,7 +216,7 @@ def _identity(library: Library | None) -> str:
 
 
 def loads(result: Result) -> Iterator[str]:
-    """For every need: the winner, why it won, and what it hides."""
+    """For every library that is needed: the copy that is loaded, why that one, and the copies that it hides."""
     libraries = {library.path: library for library in result.snapshot.libraries}
     for consumer in result.snapshot.consumers:
         if consumer.all_loads():
@@ -231,22 +237,36 @@ def needs(result: Result) -> str | None:
     clauses = []
     if result.needs.driver:
         clauses.append(f"needs driver {result.needs.driver} or later")
-    if result.needs.capabilities:
+    if result.needs.generations:
+        clauses.append(f"runs on these GPUs: {result.needs.generations}")
+    elif result.needs.capabilities:
         clauses.append(f"runs on GPUs of compute capability {' '.join(result.needs.capabilities)}")
     return f"It {', and '.join(clauses)}." if clauses else None
 
 
-def doubts(result: Result) -> list[str]:
-    """One line for each reason, those that the verdict rests on first."""
-    by_reason: dict[str, list[str]] = {}
+def _question(rule_id: str, subjects: list[str], with_rule: bool) -> str:
+    rule, names = RULES.get(rule_id), listing(subjects, _MOST_NAMES_IN_A_DOUBT + 1)
+    if rule is None:
+        # What could not be read belongs to no rule, and its name says enough.
+        return names
+    question = rule.question.format(names) if rule.question else names
+    return f"{question} (rule {rule.id})" if with_rule else question
+
+
+def doubts(result: Result, with_rule: bool = False) -> list[str]:
+    """What was not checked: a line for each reason, first those that the verdict rests on."""
+    by_reason: dict[str, dict[str, list[str]]] = {}
     for item in sorted(result.undecided, key=lambda item: not item.asked):
-        if item.id == NOTHING_TO_CHECK:
-            # The conclusion says so.
-            continue
-        name = item.subject if item.id == "unread" else f"{item.id} ({item.subject})"
-        by_reason.setdefault(item.reason, []).append(name)
+        # That there was nothing to check is said by the conclusion.
+        if item.id != NOTHING_TO_CHECK:
+            by_reason.setdefault(item.reason, {}).setdefault(item.id, []).append(item.subject)
     lines = []
-    for reason, names in by_reason.items():
-        more = " and more" if len(names) > _MOST_NAMES_IN_A_DOUBT else ""
-        lines.append(printable(f"{joined(*names[:_MOST_NAMES_IN_A_DOUBT])}{more}: {reason}"))
+    for reason, by_rule in by_reason.items():
+        questions = [_question(rule_id, subjects, with_rule) for rule_id, subjects in by_rule.items()]
+        what = ", ".join(questions[:_MOST_NAMES_IN_A_DOUBT])
+        if len(questions) > _MOST_NAMES_IN_A_DOUBT:
+            what += ", and more"
+        why = "the facts for that were not collected" if reason == UNSEEN.why else reason
+        is_of_rules = any(rule_id in RULES for rule_id in by_rule)
+        lines.append(printable(f"{what}; {why}." if is_of_rules else f"{what}: {why}"))
     return lines

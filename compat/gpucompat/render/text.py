@@ -63,7 +63,8 @@ def _add_fix(page: Page, finding: Finding) -> None:
         page.say(other, "  Or: ", style="bold", indent=2)
 
 
-def add_finding(page: Page, finding: Finding, verbose: bool) -> None:
+def add_finding(page: Page, finding: Finding, verbose: bool, with_rule: bool = False) -> None:
+    """`with_rule` gives the rule's id, for --ignore, even without `verbose`."""
     page.gap()
     page.lines.append(page.paint(phrases.title(finding), finding.severity))
     if finding.location:
@@ -73,11 +74,13 @@ def add_finding(page: Page, finding: Finding, verbose: bool) -> None:
         page.say(finding.quote, "  > ", style="dim", whole="dim")
     for number, cause in enumerate(finding.candidates, 1):
         page.say(f"{cause}: {CAUSES.get(cause, '')}", f"  {number}. ")
+    if (verbose or with_rule) and (finding.id != finding.cause or finding.candidates):
+        page.say(finding.id, "  Rule: ", style="dim", whole="dim")
     if verbose:
         for line in finding.evidence:
             page.say(line, "  - ", whole="dim")
         for line in finding.folded:
-            page.say(line, "  Follows from it: ", indent=4, whole="dim")
+            page.say(line, "  Related: ", indent=4, whole="dim")
     elif finding.folded:
         page.say(f"{phrases.related(finding)}; see -v.", "  ", whole="dim")
     _add_fix(page, finding)
@@ -90,11 +93,11 @@ def add_rows(page: Page, result: Result, verbose: bool, without: Sequence[str] =
         page.say(text, f"{label}  ".ljust(width), style="dim", indent=width)
 
 
-def add_rest(page: Page, result: Result, verbose: bool) -> None:
+def add_rest(page: Page, result: Result, verbose: bool, with_rule: bool = False) -> None:
     page.gap()
     for remark in result.remarks:
         page.say(remark)
-    doubts = overview.doubts(result)
+    doubts = overview.doubts(result, with_rule=verbose or with_rule)
     shown = doubts if verbose else doubts[:_MOST_DOUBTS]
     for doubt in shown:
         page.say(doubt, "Not checked: ", style="dim", indent=2)
@@ -105,7 +108,7 @@ def add_rest(page: Page, result: Result, verbose: bool) -> None:
     for bug in result.bugs:
         page.say(f"{bug}. Please report it.", "Bug in gpucompat: ", style="error", indent=2)
     if verbose or not result.tables_are_shipped:
-        page.say(f"Judged by the {' and the '.join(result.matrices)}.", whole="dim")
+        page.say(f"Checked against the {' and the '.join(result.matrices)}.", whole="dim")
 
 
 def _add_closing(page: Page, result: Result) -> None:

@@ -76,7 +76,13 @@ def _surely_serves(consumer: Consumer, case: Case, capability: Version, ptx: boo
     return Kernels(case, consumer, groups).serve(capability, ptx)
 
 
-@rule("gpu-arch", "gpu-arch", _WITH_KERNELS, tags=[Tag.ASKED_BY_GPU, Tag.FIT])
+@rule(
+    "gpu-arch",
+    "gpu-arch",
+    _WITH_KERNELS,
+    tags=[Tag.ASKED_BY_GPU, Tag.FIT],
+    question="whether there is code for the GPU in {}",
+)
 def gpu_arch(consumer: Consumer, case: Case) -> Verdict:
     """The build has neither machine code nor PTX for this GPU.
 
@@ -118,7 +124,7 @@ def _no_code(consumer: Consumer, case: Case, unfit: _Unfit, targets: Known[str])
     evidence: Evidence = {"GPU code": targets, "capability": unfit.capability}
     if case.can_do_without(consumer) or only_special_kernels(consumer):
         message = f"{consumer.label()}'s own kernels are built for {targets.value}, so they won't run on {unfit.names}."
-        fix = "Nothing, unless you use the features that need them."
+        fix = f"Only if you use the features that need them: install or compile a build for {unfit.target}."
         return Fail(message, evidence, fix, severity="note" if case.can_do_without(consumer) else "warning")
     message = f"{consumer.label()} has no code for {unfit.names}: it is built for {targets.value}."
     fix = f"Install a build that includes {unfit.target}, or compile it for that."
@@ -137,7 +143,13 @@ def _only(groups: tuple[CodeGroup, ...], prefix: str | tuple[str, ...]) -> tuple
     return tuple(kept)
 
 
-@rule("jit-variable", "gpu-arch", _WITH_KERNELS, caused_by=["gpu-arch"])
+@rule(
+    "jit-variable",
+    "gpu-arch",
+    _WITH_KERNELS,
+    caused_by=["gpu-arch"],
+    question="whether a variable rules out the GPU code of {}",
+)
 def jit_variable(consumer: Consumer, case: Case) -> Verdict:
     """A variable rules out the only kind of code that the build has for this GPU.
 
@@ -167,6 +179,7 @@ def jit_variable(consumer: Consumer, case: Case) -> Verdict:
     consumers("framework", "package", "wheels", "toolkit"),
     caused_by=["gpu-arch"],
     tags=[Tag.ASKED_BY_GPU, Tag.FIT],
+    question="whether the CUDA of {} still supports the GPU",
 )
 def cuda_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     """This CUDA release no longer supports the GPU: its compiler and libraries have no code for it."""
@@ -185,17 +198,21 @@ def cuda_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
         return Pass(evidence)
     evidence["capability"] = unfit.capability
     keeping = [row.cuda for row in case.matrices.releases if unfit.target in row.targets]
-    message = (
-        f"{consumer.label()} uses CUDA {cuda}, which starts at capability {oldest.need()} and so drops {unfit.names}."
-    )
+    message = f"{consumer.label()} uses CUDA {cuda}, which no longer supports {unfit.names}: it needs compute capability {oldest.need()} or later."
     fix = f"Use CUDA {keeping[-1]} or earlier." if keeping else "Use an earlier CUDA."
     severity = lowered_if(unfit.others_remain, case.weight(consumer))
     return Fail(message, evidence, fix, other_builds(consumer), severity=severity)
 
 
-@rule("toolkit-predates-gpu", "gpu-arch", consumers("toolkit"), tags=[Tag.FIT])
+@rule(
+    "toolkit-predates-gpu",
+    "gpu-arch",
+    consumers("toolkit"),
+    tags=[Tag.FIT],
+    question="whether the toolkit can compile for the GPU",
+)
 def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
-    """The toolkit is from before this GPU, and nvcc can't produce machine code for it.
+    """The toolkit is older than this GPU, so nvcc can't produce machine code for it.
 
     What it builds can still run through PTX, so this is an error only with --build.
     """
@@ -206,7 +223,7 @@ def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
     if unfit is None:
         return Pass({"CUDA": consumer.cuda})
     first = case.matrices.first_cuda_for(unfit.capability.need()).get()
-    message = f"{consumer.label()} can't compile for {unfit.names}: its newest target is {sm_name(newest)}."
+    message = f"{consumer.label()} can't compile for {unfit.names}: the newest architecture that it knows is {sm_name(newest)}."
     fix = f"Use CUDA {first.cuda} or later." if first else "Use a newer CUDA."
     severity = lowered_if(not case.snapshot.building, case.weight(consumer))
     return Fail(message, {"CUDA": consumer.cuda}, fix, severity=severity)
@@ -217,6 +234,7 @@ def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
     "gpu-arch",
     consumers("framework", "package", "binary"),
     caused_by=["gpu-arch", "cuda-drops-gpu", "library-shadowed", "cuda-mixed"],
+    question="whether the cuDNN of {} supports the GPU",
 )
 def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     """The cuDNN that will be loaded no longer supports this GPU.
@@ -236,9 +254,7 @@ def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     evidence: Evidence = {"cuDNN": library.version, "its oldest GPU": Known(oldest, str(row.cite), row.cite.weak)}
     if unfit is None:
         return Pass(evidence)
-    message = (
-        f"{consumer.label()} loads cuDNN {version}, which starts at capability {oldest} and so drops {unfit.names}."
-    )
+    message = f"{consumer.label()} loads cuDNN {version}, which no longer supports {unfit.names}: it needs compute capability {oldest} or later."
     remedies = [InstallLibraries(consumer.name, ("cudnn",))]
     return Fail(message, evidence, "Install an earlier cuDNN of the same major.", remedies, severity=unfit.severity)
 
@@ -256,7 +272,7 @@ def _cuda_of_ptx(consumer: Consumer, case: Case) -> Known[Version]:
         return Known(consumer.cuda.need().cut(), "the CUDA that it is built with", weak=True)
     release = case.matrices.cuda_of_ptx(isa).get()
     if release is None:
-        raise Undecidable(f"the matrices have no row for PTX {isa}")
+        raise Undecidable(f"the tables don't list PTX {isa}")
     return Known(release.cuda, f"PTX {isa}", release.cite.weak)
 
 
@@ -266,6 +282,7 @@ def _cuda_of_ptx(consumer: Consumer, case: Case) -> Known[Version]:
     _WITH_KERNELS,
     caused_by=["driver-too-old", "gpu-arch"],
     tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
+    question="whether the driver can compile the PTX of {}",
 )
 def ptx_too_new(consumer: Consumer, case: Case) -> Verdict:
     """Only PTX fits this GPU, and it is newer than the driver can compile.
@@ -307,6 +324,7 @@ def _driver_for(case: Case, cuda: Version) -> list[UpgradeDriver]:
     consumers("package"),
     caused_by=["driver-too-old"],
     tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
+    question="whether the driver can compile the kernels that NVRTC makes for {}",
 )
 def nvrtc_too_new(consumer: Consumer, case: Case) -> Verdict:
     """A package has NVRTC compile its kernels to PTX as it runs, and that NVRTC is newer than the driver.

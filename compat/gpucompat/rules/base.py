@@ -68,6 +68,7 @@ class Rule(NamedTuple):
     judge: Callable[[Any, "Case"], Verdict]
     caused_by: tuple[str, ...]
     tags: frozenset[Tag]
+    question: str = ""
 
     @property
     def doc(self) -> str:
@@ -81,16 +82,32 @@ class Outcome(NamedTuple):
 
 
 def rule(
-    id: str, cause: str, each: Subjects[S], *, caused_by: Sequence[str] = (), tags: Sequence[Tag] = ()
+    id: str,
+    cause: str,
+    each: Subjects[S],
+    *,
+    caused_by: Sequence[str] = (),
+    tags: Sequence[Tag] = (),
+    question: str = "",
 ) -> Callable[[Callable[[S, "Case"], Verdict]], Rule]:
     """Makes a rule of a function, which is called for `each` subject.
 
     `caused_by` names the rules whose failure, on the same subject or on the machine, can bring this one about. This
     one is then folded under it. A rule that merely matters more is no cause: it only stands earlier in the catalogue.
+
+    `question` follows "Not checked:" when the rule can't decide. A `{}` in it stands for the names of its subjects.
     """
 
     def declare(judge: Callable[[S, "Case"], Verdict]) -> Rule:
-        return Rule(id=id, cause=cause, each=each, judge=judge, caused_by=tuple(caused_by), tags=frozenset(tags))
+        return Rule(
+            id=id,
+            cause=cause,
+            each=each,
+            judge=judge,
+            caused_by=tuple(caused_by),
+            tags=frozenset(tags),
+            question=question,
+        )
 
     return declare
 

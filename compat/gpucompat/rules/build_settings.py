@@ -33,12 +33,12 @@ def _other_compilers(case: Case) -> list[Remedy]:
     return [SetTo(COMPILER_VARIABLE, one.nvcc.need()) for one in toolkits]
 
 
-@rule("cudacxx", "toolkit-mismatch", _cuda_compiler)
+@rule("cudacxx", "toolkit-mismatch", _cuda_compiler, question="whether CUDACXX names a suitable nvcc")
 def cudacxx(compiler: Compiler, case: Case) -> Verdict:
-    """CUDACXX, which gives CMake its nvcc, names none, an unfit one, or another than other builds use.
+    """CUDACXX, which gives CMake its nvcc, names a missing or unsuitable one, or not the one that other builds use.
 
-    With --build it is an error if there is no such file, or if that nvcc drops the GPU, refuses the host compiler or
-    is of another CUDA major than the framework.
+    With --build it is an error if there is no such file, or if that nvcc drops the GPU, refuses the host compiler or is
+    of another CUDA major than the framework.
     """
     remedies = _other_compilers(case)
     fix = f"Point {COMPILER_VARIABLE} at the nvcc that you mean, or unset it."
@@ -101,7 +101,7 @@ def _lists(case: Case) -> list[tuple[str, _Setting]]:
     return [(one.variable, one) for one in found]
 
 
-@rule("arch-list", "gpu-arch", _lists)
+@rule("arch-list", "gpu-arch", _lists, question="whether the architectures in {} suit nvcc and the GPU")
 def arch_list(setting: _Setting, case: Case) -> Verdict:
     """CUDAARCHS or TORCH_CUDA_ARCH_LIST is malformed, asks for what nvcc refuses, or gives no code for the GPU.
 

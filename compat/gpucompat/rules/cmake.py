@@ -66,7 +66,13 @@ def _against_todays(case: Case, build: CMakeBuild, toolkit: Toolkit) -> Verdict:
     )
 
 
-@rule("cmake-toolkit", "toolkit-mismatch", _folders, tags=[Tag.ASKED, Tag.OF_USERS_INPUT])
+@rule(
+    "cmake-toolkit",
+    "toolkit-mismatch",
+    _folders,
+    tags=[Tag.ASKED, Tag.OF_USERS_INPUT],
+    question="whether the toolkit of {} is still the selected one",
+)
 def cmake_toolkit(build: CMakeBuild, case: Case) -> Verdict:
     """A CMake build folder holds a toolkit that is gone, has been replaced, or is not the one that is selected now.
 
@@ -95,9 +101,15 @@ def cmake_toolkit(build: CMakeBuild, case: Case) -> Verdict:
     return _against_todays(case, build, toolkit)
 
 
-@rule("cmake-toolkit-unfit", "gpu-arch", _folders, caused_by=["cmake-toolkit"])
+@rule(
+    "cmake-toolkit-unfit",
+    "gpu-arch",
+    _folders,
+    caused_by=["cmake-toolkit"],
+    question="whether the toolkit of {} suits the driver and GPU",
+)
 def cmake_toolkit_unfit(build: CMakeBuild, case: Case) -> Verdict:
-    """The toolkit of a CMake build folder drops the GPU, or is of a CUDA major that the driver does not run.
+    """The toolkit of a CMake build folder no longer supports the GPU, or is too new for the driver.
 
     With --build, it must also be of the framework's major.
     """
@@ -126,7 +138,13 @@ def _differ(one: str, other: str) -> bool:
     return set(filter(None, one.split(";"))) != set(filter(None, other.split(";")))
 
 
-@rule("cmake-architectures", "gpu-arch", _folders, caused_by=["cmake-toolkit", "cmake-toolkit-unfit"])
+@rule(
+    "cmake-architectures",
+    "gpu-arch",
+    _folders,
+    caused_by=["cmake-toolkit", "cmake-toolkit-unfit"],
+    question="whether the architectures of {} suit nvcc and the GPU",
+)
 def cmake_architectures(build: CMakeBuild, case: Case) -> Verdict:
     """A CMake build folder holds architectures that its nvcc refuses, or that give no code for the GPU.
 
@@ -141,7 +159,7 @@ def cmake_architectures(build: CMakeBuild, case: Case) -> Verdict:
     listed = value
     if value == "native" and build.native:
         # The GPU was asked once, with the compiler, so only a new start asks it again.
-        listed = evidence["native stood for"] = build.native
+        listed = evidence["the value of native"] = build.native
         remedies = [_afresh(case, build, toolkit)]
     else:
         remedies = [ConfigureAgain(build.folder, {cmake.ARCHITECTURES: _architectures_for(case, build, toolkit)})]
@@ -165,7 +183,13 @@ def _label(compiler: Compiler) -> str:
     return f"{compiler.family.need()} {compiler.version.need().major}"
 
 
-@rule("cmake-compiler", "host-compiler", _folders, caused_by=["cmake-toolkit"])
+@rule(
+    "cmake-compiler",
+    "host-compiler",
+    _folders,
+    caused_by=["cmake-toolkit"],
+    question="whether nvcc accepts the host compiler of {}",
+)
 def cmake_compiler(build: CMakeBuild, case: Case) -> Verdict:
     """A CMake build folder holds a host compiler that is gone, or that its nvcc refuses.
 

@@ -112,7 +112,7 @@ def _weight_of_refusal(case: Case, toolkit: Toolkit, compiler: Compiler) -> Seve
     return error_unless(not (compiler.for_nvcc and is_selected))
 
 
-@rule("host-compiler", "host-compiler", _chosen)
+@rule("host-compiler", "host-compiler", _chosen, question="whether nvcc accepts the host compiler")
 def host_compiler(compiler: Compiler, case: Case) -> Verdict:
     """nvcc does not accept the host compiler.
 
@@ -156,7 +156,13 @@ def _nvccs_compiler(case: Case) -> list[tuple[str, Compiler]]:
     return [("nvcc", compiler)] if compiler else []
 
 
-@rule("stl-too-new", "host-compiler", _nvccs_compiler, caused_by=["host-compiler"])
+@rule(
+    "stl-too-new",
+    "host-compiler",
+    _nvccs_compiler,
+    caused_by=["host-compiler"],
+    question="whether Microsoft's standard library accepts this nvcc",
+)
 def stl_too_new(compiler: Compiler, case: Case) -> Verdict:
     """Microsoft's standard library refuses this nvcc, with error STL1002."""
     if compiler.family.get() != "msvc":
@@ -189,7 +195,7 @@ def _fitting_toolkits(toolkits: tuple[Toolkit, ...], cuda: Version) -> list[Reme
     return [UseToolkit(toolkit.root) for toolkit in fitting]
 
 
-@rule("toolkit-mismatch", "toolkit-mismatch", builders_of_extensions)
+@rule("toolkit-mismatch", "toolkit-mismatch", builders_of_extensions, question="whether nvcc matches the CUDA of {}")
 def toolkit_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """The nvcc that builds torch's extensions is of another CUDA than torch.
 

@@ -61,7 +61,7 @@ def _dead_entry(engine: Engine, runtime: ContainerRuntime, case: Case) -> Fail:
     return Fail(message, {"settings": engine.settings}, fix, remedies, severity=severity)
 
 
-@rule("container-engine", "container-runtime", _engines)
+@rule("container-engine", "container-runtime", _engines, question="whether {} can give containers the GPU")
 def container_engine(engine: Engine, case: Case) -> Verdict:
     """A container engine on this host can't hand out the GPU.
 
@@ -160,9 +160,15 @@ def _is_in_use(runtime: ContainerRuntime, case: Case) -> bool:
     return bool(runtime.engines) or _log_shows(case, "cdi-spec")
 
 
-@rule("cdi-stale", "container-runtime", _specifications, caused_by=_NO_SOUND_DRIVER)
+@rule(
+    "cdi-stale",
+    "container-runtime",
+    _specifications,
+    caused_by=_NO_SOUND_DRIVER,
+    question="whether {} still describes this host",
+)
 def cdi_stale(specification: CdiSpecification, case: Case) -> Verdict:
-    """A CDI specification no longer describes this host's driver or GPUs.
+    """A CDI specification, which tells container engines of the GPUs, no longer describes this host.
 
     It names each library with its version, so after a driver update containers fail to start.
     """
@@ -183,7 +189,9 @@ def cdi_stale(specification: CdiSpecification, case: Case) -> Verdict:
     return Fail(message, evidence, fix, remedies, severity=severity)
 
 
-@rule("cdi-conflict", "container-runtime", _specifications)
+@rule(
+    "cdi-conflict", "container-runtime", _specifications, question="whether another CDI specification conflicts with {}"
+)
 def cdi_conflict(specification: CdiSpecification, case: Case) -> Verdict:
     """Two CDI specifications in one folder describe the same device.
 
@@ -203,7 +211,13 @@ def cdi_conflict(specification: CdiSpecification, case: Case) -> Verdict:
     return Pass()
 
 
-@rule("driver-mount-unusable", "container-runtime", the_driver, tags=[Tag.EXPLAINS_ITS_SUBJECT])
+@rule(
+    "driver-mount-unusable",
+    "container-runtime",
+    the_driver,
+    tags=[Tag.EXPLAINS_ITS_SUBJECT],
+    question="whether programs in this container can load the driver",
+)
 def driver_mount_unusable(driver: Driver, case: Case) -> Verdict:
     """The driver's libcuda is in this container, but programs can't load it.
 
@@ -226,7 +240,13 @@ def driver_mount_unusable(driver: Driver, case: Case) -> Verdict:
     return Fail(message, evidence, f"Add {folder} to LD_LIBRARY_PATH, and don't overwrite that variable afterwards.")
 
 
-@rule("container-lost-gpu", "gpu-not-visible", the_driver, tags=[Tag.EXPLAINS_ITS_SUBJECT])
+@rule(
+    "container-lost-gpu",
+    "gpu-not-visible",
+    the_driver,
+    tags=[Tag.EXPLAINS_ITS_SUBJECT],
+    question="whether this container may still open the GPU",
+)
 def container_lost_gpu(driver: Driver, case: Case) -> Verdict:
     """This container has the GPU's device nodes, and the kernel does not let it open them.
 
@@ -246,7 +266,7 @@ def container_lost_gpu(driver: Driver, case: Case) -> Verdict:
     return Fail(message, evidence, fix)
 
 
-@rule("container-lacks-nvml", "container-runtime", the_driver)
+@rule("container-lacks-nvml", "container-runtime", the_driver, question="whether this container has NVML")
 def container_lacks_nvml(driver: Driver, case: Case) -> Verdict:
     """This container was given CUDA, but not NVML.
 

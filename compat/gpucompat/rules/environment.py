@@ -25,9 +25,15 @@ def _does_harm(case: Case, name: str) -> bool:
     return any(isinstance(verdict, Fail) and verdict.severity == "error" for verdict in verdicts)
 
 
-@rule("package-shadowed", "library-shadowed", _hidden_copies, tags=[Tag.EXPLAINS_ITS_SUBJECT])
+@rule(
+    "package-shadowed",
+    "library-shadowed",
+    _hidden_copies,
+    tags=[Tag.EXPLAINS_ITS_SUBJECT],
+    question="whether Python imports another copy of {}",
+)
 def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
-    """Another release of a package, from the user site or PYTHONPATH, is imported in place of the environment's.
+    """A package is imported from PYTHONPATH or pip's --user folder, in place of the environment's own release.
 
     It is an error if that copy, or a package on top of it, fails. Otherwise it may be meant, and is a warning.
     """
@@ -42,7 +48,7 @@ def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
     if copy.setting == "user site" and python.prefix in SYSTEM_PREFIXES and not harmful:
         return Pass(evidence)
     remedy: Remedy = SkipUserSite()
-    why, fix = "the user site comes first", "Set PYTHONNOUSERSITE=1, or uninstall the copy in the user site."
+    why, fix = "pip's --user folder comes first", "Set PYTHONNOUSERSITE=1, or uninstall the copy in that folder."
     if copy.setting == "PYTHONPATH":
         remedy = DropEntry("PYTHONPATH", (copy.entry,))
         why, fix = "PYTHONPATH comes first", f"Take {copy.entry} off PYTHONPATH."
@@ -70,9 +76,10 @@ def _unmet_requirements(case: Case) -> list[tuple[str, list[Unmet]]]:
     "package-mismatch",
     _unmet_requirements,
     caused_by=["extension-mismatch", "partner-mismatch", "no-fitting-library", "plugin-mismatch"],
+    question="whether the requirements of {} are met",
 )
 def requirement_unmet(unmet: list[Unmet], case: Case) -> Verdict:
-    """A package asks for another release of a package that uses CUDA than the one that is installed.
+    """A package that uses CUDA is installed in another release than some other package requires.
 
     Only its metadata says so, and it may work all the same, so this is a warning.
     """
@@ -88,11 +95,17 @@ def _named_packages(case: Case) -> list[tuple[str, str]]:
     return [(f"--package {name}", canonical(name)) for name in dict.fromkeys(case.policy.packages)]
 
 
-@rule("package-wanted", "package-mismatch", _named_packages, tags=[Tag.ASKED, Tag.OF_USERS_INPUT])
+@rule(
+    "package-wanted",
+    "package-mismatch",
+    _named_packages,
+    tags=[Tag.ASKED, Tag.OF_USERS_INPUT],
+    question="whether {} can use the GPU",
+)
 def package_wanted(name: str, case: Case) -> Verdict:
     """A package that --package or the policy file names is not installed.
 
-    If it is, and we find no CUDA in it or in what it requires, it can't be judged.
+    If it is installed but neither it nor its requirements show any CUDA, it is listed as not checked.
     """
     consumers, python = case.demands.standing_for(name), case.snapshot.python.get()
     if not consumers and not case.snapshot.release(name) and name not in case.snapshot.conda_packages():
@@ -103,5 +116,5 @@ def package_wanted(name: str, case: Case) -> Verdict:
     if unread and case.knowledge.files_were_read:
         raise Undecidable(f"we could not tell what {listing(unread)} loads")
     if not any(one.backend.get() == "cpu" or one.can_be_judged() for one in consumers):
-        raise Undecidable(f"we found no CUDA to judge in {name}, or in what it requires")
+        raise Undecidable(f"we found no CUDA in {name}, or in what it requires")
     return Pass()

@@ -43,7 +43,7 @@ def _more_shared_memory(case: Case) -> str:
     return "Have the administrator enlarge it: mount -o remount,size=8G /dev/shm."
 
 
-@rule("shm-small", "system-limit", _this_job)
+@rule("shm-small", "system-limit", _this_job, question="whether /dev/shm is large enough")
 def shm_small(limits: Limits, case: Case) -> Verdict:
     """/dev/shm is small or nearly full, and a package here passes data between processes through it.
 
@@ -84,7 +84,7 @@ def _more_locked_memory(limits: Limits, case: Case) -> str:
     return "Have the administrator set memlock to unlimited in /etc/security/limits.conf, and log in again."
 
 
-@rule("memlock-low", "system-limit", _this_job)
+@rule("memlock-low", "system-limit", _this_job, question="whether enough memory may be locked")
 def memlock_low(limits: Limits, case: Case) -> Verdict:
     """Little memory may be locked, and NCCL has an InfiniBand or RoCE link, for which it locks its buffers."""
     locked, users = limits.locked_memory, _users_of_nccl(case)

@@ -83,7 +83,7 @@ def dropped_gpus(case: Case, toolkit: Toolkit) -> Misfit | None:
     dropped = [gpu for gpu in _gpus(case) if gpu.capability.need() < oldest.need()]
     if not dropped:
         return None
-    text = f"starts at capability {oldest.need()} and so drops"
+    text = f"needs compute capability {oldest.need()} or later, and so no longer supports"
     return _for_gpus(case, text, dropped, {"nvcc": toolkit.version, "its oldest GPU": oldest})
 
 

@@ -54,18 +54,25 @@ def _misfit(case: Case, extension: Consumer, host: Consumer, pin: Requirement) -
     if breaks_pin:
         if case.knowledge.is_predicted:
             return _Misfit(f"was built for {pin}, and the project has {host.label()}")
-        return _Misfit(f"{made_for}, though its symbols resolve" if files_were_read else made_for, "warning")
+        return _Misfit(
+            f"{made_for}, though every symbol that it needs is there" if files_were_read else made_for, "warning"
+        )
     has_gpu_operators = descriptor.has_gpu_operators or extension.has_a_cuda_build
     if has_gpu_operators and extension.backend.get() == "cpu" and host.uses_cuda():
         return _Misfit(f"is a CPU build, so its operators can't take {host.name}'s CUDA tensors", "warning")
     return None
 
 
-@rule("extension-mismatch", "package-mismatch", consumers("extension", cuda_only=False))
+@rule(
+    "extension-mismatch",
+    "package-mismatch",
+    consumers("extension", cuda_only=False),
+    question="whether the installed framework suits {}",
+)
 def extension_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """An extension was built for another release, or another CUDA, of its framework.
 
-    Its symbols decide. If they all resolve and only its metadata disagrees, that is a warning.
+    If the framework has every symbol that it needs and only its metadata disagrees, that is a warning.
     """
     host = case.snapshot.consumer(consumer.framework)
     if host is None:
@@ -93,7 +100,13 @@ def _with_a_choice(case: Case) -> list[tuple[str, Consumer]]:
     return [(one.name, one) for one in case.snapshot.consumers if one.choice]
 
 
-@rule("no-fitting-library", "package-mismatch", _with_a_choice, tags=[Tag.FIT])
+@rule(
+    "no-fitting-library",
+    "package-mismatch",
+    _with_a_choice,
+    tags=[Tag.FIT],
+    question="whether there is a library for this CUDA and framework in {}",
+)
 def no_fitting_library(consumer: Consumer, case: Case) -> Verdict:
     """A package ships a library for each CUDA or each release of its framework, and none is for the installed one.
 
@@ -126,11 +139,16 @@ def no_fitting_library(consumer: Consumer, case: Case) -> Verdict:
     )
 
 
-@rule("partner-mismatch", "package-mismatch", consumers("package"))
+@rule(
+    "partner-mismatch",
+    "package-mismatch",
+    consumers("package"),
+    question="whether the installed packages are those expected by {}",
+)
 def partner_mismatch(consumer: Consumer, case: Case) -> Verdict:
-    """A package links the library of another, which is not of a release that it asks for.
+    """A package links the library of another package, and was built for another release of that.
 
-    Its symbols decide. If they all resolve and only its metadata disagrees, that is a warning.
+    If that library has every symbol that it needs and only its metadata disagrees, that is a warning.
     """
     for name in consumer.links:
         pin, release = Requirement(name, consumer.requires.get(name, "")), case.snapshot.release(name)
@@ -147,7 +165,12 @@ def partner_mismatch(consumer: Consumer, case: Case) -> Verdict:
     return Pass()
 
 
-@rule("numpy-mismatch", "package-mismatch", consumers("framework", "package", "extension", cuda_only=False))
+@rule(
+    "numpy-mismatch",
+    "package-mismatch",
+    consumers("framework", "package", "extension", cuda_only=False),
+    question="whether the installed NumPy suits {}",
+)
 def numpy_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """A package is built against NumPy 1, and NumPy 2 is installed.
 
@@ -170,7 +193,7 @@ def _without_post_release(release: str) -> list[str]:
     return release.split(".")[:3]
 
 
-@rule("plugin-mismatch", "package-mismatch", _with_plugins)
+@rule("plugin-mismatch", "package-mismatch", _with_plugins, question="whether the CUDA plugin matches {}")
 def plugin_mismatch(consumer: Consumer, case: Case) -> Verdict:
     """JAX's CUDA plugin is of another release than jaxlib, which then refuses its kernels.
 
@@ -208,17 +231,22 @@ def _cuda_rival(case: Case, consumer: Consumer) -> str | None:
     return None
 
 
-@rule("rival-packages", "package-mismatch", consumers("framework", "package", "extension", cuda_only=False))
+@rule(
+    "rival-packages",
+    "package-mismatch",
+    consumers("framework", "package", "extension", cuda_only=False),
+    question="whether two builds of {} overwrite each other",
+)
 def rival_packages(consumer: Consumer, case: Case) -> Verdict:
     """Two distributions of one package are installed over each other, such as onnxruntime and onnxruntime-gpu.
 
-    It is an error if the CPU one has won where a GPU is expected.
+    It is an error if the files are now the CPU build's, and a GPU is expected.
     """
     if not consumer.rivals:
         return Pass()
     beaten = _cuda_rival(case, consumer) if consumer.backend.need() == "cpu" else None
     names = [consumer.package, *consumer.rivals]
-    ending = ", and the CPU one's files have won." if beaten else "; only one can work."
+    ending = ", and the CPU build has overwritten the other's files." if beaten else "; only one can work."
     owners = {name: Owner("wheel", name, case.snapshot.release(name) or "") for name in names}
     kept = owners.pop(beaten or consumer.package)
     # The rivals of a package with plugins are those plugins, and removing them does not touch the package itself.
@@ -268,7 +296,14 @@ def _may_be_cpu_builds(case: Case) -> list[tuple[str, Consumer]]:
     return [(one.name, one) for one in found]
 
 
-@rule("cpu-only-build", "cpu-only-build", _may_be_cpu_builds, caused_by=["rival-packages"], tags=[Tag.WEIGHS_DEMAND])
+@rule(
+    "cpu-only-build",
+    "cpu-only-build",
+    _may_be_cpu_builds,
+    caused_by=["rival-packages"],
+    tags=[Tag.WEIGHS_DEMAND],
+    question="whether the build of {} has CUDA",
+)
 def cpu_only_build(consumer: Consumer, case: Case) -> Verdict:
     """The framework or package is a build without CUDA, where a GPU is expected.
 
@@ -293,6 +328,6 @@ def cpu_only_build(consumer: Consumer, case: Case) -> Verdict:
         fix = "Install NVIDIA's build for this JetPack: the package index has none for Jetson."
     severity = _weight_of_cpu_build(case, consumer, demand)
     if demand.level not in ("named", "asked"):
-        message += f" It came with {listing(demand.required_by, 3)}, and this hits only what runs through it."
+        message += f" It came with {listing(demand.required_by, 3)}, and this affects only what runs through it."
         fix = sentences("If that should use the GPU too:", fix) if severity == "note" else fix
     return Fail(message, evidence, fix, other_builds(consumer), severity=severity, key="cpu")

@@ -13,7 +13,7 @@ def _source_builds(case: Case) -> list[tuple[str, SourceBuild]]:
     return [(one.package, one) for one in prediction.builds] if prediction else []
 
 
-@rule("install-needs-nvcc", "build-tools", _source_builds)
+@rule("install-needs-nvcc", "build-tools", _source_builds, question="whether there is an nvcc to install {} with")
 def install_needs_nvcc(build: SourceBuild, case: Case) -> Verdict:
     """A package runs nvcc as it is installed, and the image has none at that step.
 
@@ -29,7 +29,12 @@ def install_needs_nvcc(build: SourceBuild, case: Case) -> Verdict:
     return Fail(f"{build.package} runs nvcc as it is installed, and there is none at that step.", {}, fix)
 
 
-@rule("install-nvcc-differs", "toolkit-mismatch", _source_builds)
+@rule(
+    "install-nvcc-differs",
+    "toolkit-mismatch",
+    _source_builds,
+    question="whether the nvcc that compiles {} matches the framework's CUDA",
+)
 def install_nvcc_differs(build: SourceBuild, case: Case) -> Verdict:
     """A package is compiled as it is installed, with an nvcc of another CUDA major than its framework's.
 
@@ -49,7 +54,7 @@ def install_nvcc_differs(build: SourceBuild, case: Case) -> Verdict:
     return Fail(message, evidence, fix, severity="warning")
 
 
-@rule("install-predates-gpu", "gpu-arch", _source_builds)
+@rule("install-predates-gpu", "gpu-arch", _source_builds, question="whether the GPU is new enough for {}")
 def install_predates_gpu(build: SourceBuild, case: Case) -> Verdict:
     """A package that is compiled as it is installed has no kernels for GPUs as old as this one.
 
@@ -76,7 +81,13 @@ def _wheels_for(case: Case, lack: Lack, major: int | None) -> list[str]:
     return [wheel for wheel in wheels if wheel]
 
 
-@rule("library-not-brought", "library-missing", _lacks, caused_by=["extension-mismatch"])
+@rule(
+    "library-not-brought",
+    "library-missing",
+    _lacks,
+    caused_by=["extension-mismatch"],
+    question="whether the project installs NVIDIA's libraries for {}",
+)
 def library_not_brought(lack: Lack, case: Case) -> Verdict:
     """A package needs NVIDIA's libraries, and neither the project's wheels nor its base image have them.
 
@@ -106,7 +117,9 @@ def _glibc_floors(case: Case) -> list[tuple[str, tuple[str, Version]]]:
     return [(name, (name, floor)) for name, floor in prediction.glibc_floors.items()] if prediction else []
 
 
-@rule("no-wheel-for-system", "system-runtime", _glibc_floors)
+@rule(
+    "no-wheel-for-system", "system-runtime", _glibc_floors, question="whether there is a wheel of {} for the base image"
+)
 def no_wheel_for_system(need: tuple[str, Version], case: Case) -> Verdict:
     """A package has no wheel for the base image: its glibc is too old, or it has musl."""
     name, floor = need

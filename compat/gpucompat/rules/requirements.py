@@ -21,12 +21,17 @@ def _required(case: Case) -> list[tuple[str, Requirement]]:
     return [(text, Requirement.parse(text)) for text in case.policy.require]
 
 
-@rule("requirement", "package-mismatch", _required, tags=[Tag.ASKED, Tag.OF_USERS_INPUT])
+@rule(
+    "requirement", "package-mismatch", _required, tags=[Tag.ASKED, Tag.OF_USERS_INPUT], question="whether this meets {}"
+)
 def requirement(wanted: Requirement, case: Case) -> Verdict:
-    """A requirement from --require or the policy file is not met. Its cause is that of the thing required."""
+    """A requirement from --require or the policy file is not met.
+
+    The reported cause depends on what was required: for the driver, it is driver-too-old.
+    """
     holds, fact = versions.compare(case, wanted)
     if holds is None and isinstance(fact, Known):
-        raise Undecidable(f"{wanted.name} is {fact.value}, which is too coarse to compare")
+        raise Undecidable(f"{wanted.name} is {fact.value}, which has too few digits to compare")
     if holds is None:
         raise Undecidable(str(fact))
     if holds:

@@ -98,7 +98,7 @@ def _for_optional_use(case: Case, rule: Rule, consumer: Consumer, fail: Fail) ->
     demand = case.demand(consumer)
     use = case.descriptor(consumer).advice.gpu_use or f"code that uses {consumer.name} on the GPU"
     came_with = f"It came with {listing(demand.required_by, 3)}." if demand.level != "asked" else ""
-    message = sentences(fail.message, came_with, f"This hits only {use}.")
+    message = sentences(fail.message, came_with, f"This affects only {use}.")
     # Large packages bring helpers for every GPU and CUDA, and call those that fit. A broken file is more of a surprise.
     is_routine = demand.level not in ("asked", "likely") and (Tag.FIT in rule.tags or fail.severity != "error")
     return fail._replace(message=message, severity="note" if is_routine else lowered_if(True, fail.severity))

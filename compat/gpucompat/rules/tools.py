@@ -47,7 +47,13 @@ def _whom_it_hits(case: Case, consumer: Consumer) -> str:
     return f"That stops {use}." if use else ""
 
 
-@rule("tool-missing", "build-tools", _with_tools, tags=[Tag.WEIGHS_DEMAND])
+@rule(
+    "tool-missing",
+    "build-tools",
+    _with_tools,
+    tags=[Tag.WEIGHS_DEMAND],
+    question="whether the compilers needed by {} are installed",
+)
 def tool_missing(consumer: Consumer, case: Case) -> Verdict:
     """A package compiles code as it runs, and will not find a tool for that.
 
@@ -80,9 +86,16 @@ def first_cuda_that_targets(case: Case, capability: Version) -> Version | None:
     return case.matrices.first_cuda_that_targets(capability)
 
 
-@rule("ptxas-predates-gpu", "build-tools", _with_tools, caused_by=["gpu-arch"], tags=[Tag.WEIGHS_DEMAND])
+@rule(
+    "ptxas-predates-gpu",
+    "build-tools",
+    _with_tools,
+    caused_by=["gpu-arch"],
+    tags=[Tag.WEIGHS_DEMAND],
+    question="whether the ptxas of {} knows the GPU",
+)
 def ptxas_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
-    """The ptxas with which a package compiles its kernels is from before this GPU.
+    """The ptxas with which a package compiles its kernels is older than this GPU.
 
     It stops with "Value 'sm_103a' is not defined for option 'gpu-name'", though the framework itself runs there.
     """
@@ -114,7 +127,13 @@ def framework_cuda(case: Case) -> Version | None:
     return next((one.cuda.get() for one in builders), None)
 
 
-@rule("tool-for-other-cuda", "toolkit-mismatch", _with_tools, tags=[Tag.WEIGHS_DEMAND])
+@rule(
+    "tool-for-other-cuda",
+    "toolkit-mismatch",
+    _with_tools,
+    tags=[Tag.WEIGHS_DEMAND],
+    question="whether this nvcc is accepted by {}",
+)
 def tool_for_other_cuda(consumer: Consumer, case: Case) -> Verdict:
     """A package that compiles as it runs refuses an nvcc of another CUDA major than its framework's."""
     tool = next((one for one in consumer.tools if one.same_cuda_major), None)

@@ -13,10 +13,10 @@ _STEPS = {
     "context": "creating a context",
     "kernel": "a small kernel",
     "curand": "cuRAND",
-    "cublas": "a cuBLAS product",
+    "cublas": "a cuBLAS multiplication",
     "cudnn": "creating a cuDNN handle",
     "import": "the import",
-    "operation": "a matrix product",
+    "operation": "a matrix multiplication",
 }
 _BAD_ENDINGS = {"failed": "fails", "wrong": "gives a wrong result", "crashed": "crashes", "hung": "hangs"}
 _LONGEST_REASON = 200
@@ -45,9 +45,9 @@ def _points_at_the_card(trial: Trial, trials: list[Trial]) -> bool:
     return trial.outcome == "wrong" and trial.step == "kernel"
 
 
-@rule("card-fails", "hardware", _by_subject)
+@rule("card-fails", "hardware", _by_subject, question="whether every GPU computes correctly")
 def card_fails(trials: list[Trial], case: Case) -> Verdict:
-    """Under --deep, one card fails work that its equals pass, or a lone card computes a wrong result."""
+    """Under --deep, one GPU fails work that others of the same model pass, or the only GPU computes a wrong result."""
     bad = [trial for trial in trials if _points_at_the_card(trial, trials)]
     if not bad:
         return Pass()
@@ -80,11 +80,12 @@ def _need_all_run(trials: list[Trial]) -> None:
             raise Undecidable(reason)
 
 
-@rule("work-fails", "driver-state", _by_subject, tags=[Tag.CONSEQUENCE])
+@rule("work-fails", "driver-state", _by_subject, tags=[Tag.CONSEQUENCE], question="whether {} can run work on the GPU")
 def work_fails(trials: list[Trial], case: Case) -> Verdict:
-    """Under --deep, an import or real work fails, crashes or hangs.
+    """Under --deep, an import or a test computation fails, crashes or hangs.
 
-    The cause is that of its error message. A card that is full of another job is not counted as failing.
+    The error message decides which cause is reported. A GPU whose memory another job has filled does not count as
+    failing.
     """
     failed = [trial for trial in trials if trial.outcome in _BAD_ENDINGS and not _points_at_the_card(trial, trials)]
     if not failed:

@@ -52,7 +52,7 @@ def _why_no_commands(case: Case) -> str:
     if case.knowledge.is_first_hand:
         return "No command is given, because a name or a version in it would be malformed."
     return (
-        "No command is given, because it would hold a name or a path that only the inspected data vouches for. "
+        "No command is given, because it would hold a name or a path taken from a file that anybody may have written. "
         "For the command, run gpucompat in that environment itself."
     )
 

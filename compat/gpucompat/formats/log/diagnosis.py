@@ -12,9 +12,13 @@ _MOST = 20
 _LONGEST_MESSAGE = 600
 _START_OF_JSON = re.compile(r'\{\s{0,20}"schema_version"')
 _TITLE = re.compile(
-    r" {0,8}(?:(?P<severity>error|warning|note): (?P<cause>[a-z-]{1,40})(?: \[(?P<rule>[a-z-]{1,60})\])?|undecided)"
+    r" {0,8}(?:(?P<severity>error|warning|note): (?P<cause>[a-z-]{1,40})(?: \[(?P<rule>[a-z-]{1,60})\])?"
+    r"|undecided|cause unknown)"
 )
-_AFTER_THE_MESSAGE = re.compile(r"(?:Fix|Next|Or|Follows from it): |- |[0-9]\. |\([0-9]+ more")
+_AFTER_THE_MESSAGE = re.compile(
+    r"(?:Fix|Next|Or|Rule|Related|Follows from it): |- |[0-9]\. |\([0-9]+ more|[0-9]+ related problem"
+)
+_RULE = re.compile(r"Rule: ([a-z0-9-]{1,60})")
 _CANDIDATE = re.compile(r"[0-9]\. ([a-z-]{1,40}): ")
 # The summary's keys, in the words of the tools whose output the other readers know.
 _AS_STATEMENTS = {
@@ -79,7 +83,8 @@ def _reported(title: re.Match[str], body: list[str]) -> Reported | None:
     if cause not in CAUSES:
         return None
     severity: Severity = next((one for one in SEVERITIES if one == title["severity"]), "warning")
-    return Reported(rule=title["rule"] or cause, cause=cause, severity=severity, message=message, candidates=candidates)
+    rule = title["rule"] or next((match[1] for line in body if (match := _RULE.fullmatch(line))), cause)
+    return Reported(rule=rule, cause=cause, severity=severity, message=message, candidates=candidates)
 
 
 def take_findings(text: str) -> tuple[tuple[Reported, ...], str]:

@@ -44,7 +44,14 @@ def _observed_refusal(driver: Driver, compat: DriverFile | None) -> str | None:
     return _WRONG_GPU if answer.returned(status.CUDA_COMPAT_REFUSED) and not updated else None
 
 
-@rule("forward-compat", "forward-compat", the_driver, caused_by=["driver-stub"], tags=[Tag.ASKED_BY_DRIVER])
+@rule(
+    "forward-compat",
+    "forward-compat",
+    the_driver,
+    caused_by=["driver-stub"],
+    tags=[Tag.ASKED_BY_DRIVER],
+    question="whether cuda-compat works with this driver and GPU",
+)
 def forward_compat(driver: Driver, case: Case) -> Verdict:
     """cuda-compat's libcuda is loaded where it can't work.
 
@@ -134,12 +141,18 @@ def _refusal(case: Case, expression: str, driver: Version, evidence: Evidence) -
     return Fail(message, evidence, f"{fix} If your hosts use only CDI, which tests no demands, ignore image-demands.")
 
 
-@rule("image-demands", "driver-too-old", _demands, tags=[Tag.ASKED_BY_DRIVER])
+@rule(
+    "image-demands",
+    "driver-too-old",
+    _demands,
+    tags=[Tag.ASKED_BY_DRIVER],
+    question="whether the driver and GPU meet the image's NVIDIA_REQUIRE_* conditions",
+)
 def image_demands(expression: str, case: Case) -> Verdict:
-    """The image's NVIDIA_REQUIRE_* variables, or its CUDA_VERSION, rule out the target.
+    """The driver or GPU does not meet the image's NVIDIA_REQUIRE_* variables, or its CUDA_VERSION.
 
-    NVIDIA's legacy hook and Jetson's runtime then refuse to start it, even if its programs would have run.
-    CDI and Apptainer don't test them.
+    NVIDIA's legacy hook and Jetson's runtime then refuse to start it, even if its programs would have run. CDI and
+    Apptainer don't test them.
     """
     version, limit = case.driver.version.need(), host_ceiling(case)
     answers = {_admits(case, expression, gpu) for gpu in case.snapshot.all_gpus() or [Gpu()]}

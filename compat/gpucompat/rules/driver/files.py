@@ -33,7 +33,7 @@ def dropping(copies: tuple[DriverFile, ...]) -> list[Remedy]:
     return [DropEntry(winner.via, tuple(entries))]
 
 
-@rule("wsl1", "driver-missing", the_driver)
+@rule("wsl1", "driver-missing", the_driver, question="whether this is WSL 1")
 def wsl1(driver: Driver, case: Case) -> Verdict:
     """This is WSL 1, which has no access to the GPU."""
     evidence: Evidence = {"platform": case.host.variant}
@@ -43,7 +43,7 @@ def wsl1(driver: Driver, case: Case) -> Verdict:
     return Fail("This is WSL 1, which has no access to the GPU; CUDA needs WSL 2.", evidence, fix)
 
 
-@rule("wsl-linux-driver", "library-shadowed", the_driver)
+@rule("wsl-linux-driver", "library-shadowed", the_driver, question="whether a Linux driver hides the one from Windows")
 def wsl_linux_driver(driver: Driver, case: Case) -> Verdict:
     """A Linux driver's libcuda hides the one that Windows supplies to WSL 2.
 
@@ -76,9 +76,11 @@ def _libcuda_users(case: Case) -> list[tuple[str, tuple[DriverFile, ...]]]:
     return [("driver", case.driver.libcuda.get() or ()), *own]
 
 
-@rule("driver-stub", "driver-stub", _libcuda_users)
+@rule(
+    "driver-stub", "driver-stub", _libcuda_users, question="whether the toolkit's stub is loaded in place of the driver"
+)
 def driver_stub(copies: tuple[DriverFile, ...], case: Case) -> Verdict:
-    """The toolkit's link-time stub of libcuda wins over the driver.
+    """The toolkit's stub of libcuda, which is only for linking, is loaded in place of the driver.
 
     Every CUDA call then fails with error 34, "CUDA driver is a stub library".
     """
@@ -98,9 +100,15 @@ def driver_stub(copies: tuple[DriverFile, ...], case: Case) -> Verdict:
     return Fail(message, evidence, fix, dropping(copies), severity=error_unless(not harms), key=winner.path)
 
 
-@rule("nvml-stub", "driver-stub", the_driver, caused_by=["driver-stub"])
+@rule(
+    "nvml-stub",
+    "driver-stub",
+    the_driver,
+    caused_by=["driver-stub"],
+    question="whether the toolkit's stub is loaded in place of NVML",
+)
 def nvml_stub(driver: Driver, case: Case) -> Verdict:
-    """The toolkit's stub of NVML wins over the driver's.
+    """The toolkit's stub of NVML, the library behind nvidia-smi, is loaded in place of the driver's.
 
     CUDA still works, but nvidia-smi, NCCL and monitoring do not.
     """
@@ -113,7 +121,9 @@ def nvml_stub(driver: Driver, case: Case) -> Verdict:
     return Fail(message, {"NVML": winner.path}, fix, dropping(copies), severity="warning")
 
 
-@rule("driver-in-image", "library-shadowed", the_driver)
+@rule(
+    "driver-in-image", "library-shadowed", the_driver, question="whether the image holds a driver that hides the host's"
+)
 def driver_in_image(driver: Driver, case: Case) -> Verdict:
     """A driver's libcuda is baked into the image, where it will hide the host's.
 

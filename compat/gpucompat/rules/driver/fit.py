@@ -31,6 +31,7 @@ def compatible_series(cuda: Version) -> Version:
     consumers("framework", "package", "binary", "wheels", "toolkit"),
     caused_by=["driver-mismatch", "forward-compat"],
     tags=[Tag.ASKED_BY_DRIVER, Tag.FIT],
+    question="whether the driver is new enough for {}",
 )
 def driver_too_old(consumer: Consumer, case: Case) -> Verdict:
     """The driver is older than this CUDA accepts.
@@ -55,7 +56,7 @@ def driver_too_old(consumer: Consumer, case: Case) -> Verdict:
         floor = case.matrices.driver_floor(cuda, case.driver_os).need()
         fits = case.driver.version.need().meets(floor.minimum)
         evidence["driver"] = case.driver.version
-        evidence["floor"] = Known(floor.minimum, floor.cite.first_source, floor.cite.weak)
+        evidence["the oldest driver for it"] = Known(floor.minimum, floor.cite.first_source, floor.cite.weak)
     if fits:
         return Pass(evidence)
     if case.variant == "jetson":
@@ -65,24 +66,34 @@ def driver_too_old(consumer: Consumer, case: Case) -> Verdict:
     return _too_old(consumer, case, limit.get(), evidence)
 
 
+def _what_the_driver_runs(version: Version | None, limit: Version | None, cuda: Version) -> str:
+    driver = f"driver {version}" if version else "this driver"
+    if limit is None or limit.meets(compatible_series(cuda)):
+        return f"{driver} is older"
+    if limit.major < 11:
+        return f"{driver} runs CUDA up to {limit}"
+    # The minor is left out, because the driver runs later minors too, and the fix may well install one.
+    return f"{driver} runs CUDA {limit.major}.x, not {cuda.major}"
+
+
 def _too_old(consumer: Consumer, case: Case, limit: Version | None, evidence: Evidence) -> Fail:
     cuda = consumer.cuda.need().cut()
     floor = case.matrices.driver_floor(cuda, case.driver_os).get()
     needs = f"driver {floor.minimum} or later" if floor else f"a driver for CUDA {compatible_series(cuda)}"
-    driver = case.driver.version.get() or "this one"
-    found = f"{driver} stops at CUDA {limit}" if limit else f"{driver} is older"
+    found = _what_the_driver_runs(case.driver.version.get(), limit, cuda)
     message = f"{consumer.label()} uses CUDA {cuda}, which needs {needs}; {found}."
     if consumer.kind == "toolkit":
         message = f"Programs built with {consumer.label()} need {needs}; {found}."
     if case.weight(consumer) == "note":
-        fix = "Nothing, unless you compile CUDA code here or use these libraries directly."
+        if consumer.kind == "toolkit":
+            message = f"The unused {consumer.label()} needs {needs}; {found}."
+        fix = "Update the driver only if you compile CUDA code here, or use these libraries directly."
         return Fail(message, evidence, fix, severity="note")
     remedies = other_builds(consumer)
     if floor:
         remedies.append(UpgradeDriver(floor.minimum))
-    return Fail(
-        message, evidence, f"Use a build for an older CUDA, or install {needs}.", remedies, case.weight(consumer)
-    )
+    fix = f"Use a build for an older CUDA, or install {needs}."
+    return Fail(message, evidence, fix, remedies=remedies, severity=case.weight(consumer))
 
 
 def _installed_version(case: Case) -> Fact[Version]:
@@ -126,17 +137,17 @@ def _misfit(gpu: Gpu, version: Version, case: Case) -> Fail | None:
         raise NotApplicable
     if branch.oldest_capability and capability < branch.oldest_capability:
         keeping = [row.branch for row in matrices.branches if row.keeps(capability)]
-        fix = f"The last branch that drives it is {keeping[-1]}." if keeping else "Use an earlier driver."
+        fix = f"Use driver {keeping[-1]}, the last that supports it." if keeping else "Use an earlier driver."
         remedies = [UpgradeDriver(Version.of(last)) for last in keeping[-1:]]
-        return Fail(f"Driver {version} has dropped {gpu.label()}.", {}, fix, remedies, cause="gpu-arch")
+        return Fail(f"Driver {version} no longer supports {gpu.label()}.", {}, fix, remedies, cause="gpu-arch")
     first = matrices.first_branch_for(capability).get()
     if branch.cuda < generation.cuda:
-        message = f"Driver {version} is from before {gpu.label()}'s generation."
+        message = f"Driver {version} is too old for {gpu.label()}."
         remedies = [UpgradeDriver(Version.of(first.branch))] if first else []
         fix = f"Use driver {first.branch} or later." if first else f"Use a driver for CUDA {generation.cuda} or later."
         return Fail(message, {}, fix, remedies)
     if first and branch.branch < first.branch:
-        message = f"Driver {version} may not drive {gpu.label()}: the first that is known to is {first.branch}."
+        message = f"Driver {version} may be too old for {gpu.label()}, which is known to work from {first.branch} on."
         remedies = [UpgradeDriver(Version.of(first.branch))]
         return Fail(message, {}, f"Use driver {first.branch} or later.", remedies, severity="warning")
     return None
@@ -151,9 +162,15 @@ def _another_gpu_fits(gpu: Gpu, version: Version, case: Case) -> bool:
     return False
 
 
-@rule("driver-unfit-for-gpu", "driver-too-old", _gpus_in_question, tags=[Tag.FIT])
+@rule(
+    "driver-unfit-for-gpu",
+    "driver-too-old",
+    _gpus_in_question,
+    tags=[Tag.FIT],
+    question="whether the driver supports {}",
+)
 def driver_unfit_for_gpu(gpu: Gpu, case: Case) -> Verdict:
-    """The driver is from before this GPU's generation, or has dropped it.
+    """The driver is too old for this GPU, or no longer supports it.
 
     It only warns if the machine has another GPU that the driver does drive, or if the driver knows the generation and
     is merely older than this chip: NVIDIA's lists can lag behind its drivers.

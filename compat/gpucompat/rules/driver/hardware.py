@@ -53,7 +53,7 @@ def _observed_gpus(case: Case) -> list[tuple[str, Gpu]]:
     return each_gpu(case) if case.driver.nvml_works() else []
 
 
-@rule("gpu-lost", "hardware", the_driver)
+@rule("gpu-lost", "hardware", the_driver, question="whether every GPU still answers")
 def gpu_lost(driver: Driver, case: Case) -> Verdict:
     """A GPU has fallen off the bus, or fails with an uncorrectable error as CUDA starts."""
     lost = [name for name, gpu in each_gpu(case) if gpu.lost]
@@ -72,7 +72,13 @@ def _cards_or_driver(case: Case) -> list[tuple[str, Gpu | None]]:
     return [("driver", None)] if case.driver.nvml_said(*status.NVML_CARD_FAULTS) else [*_observed_gpus(case)]
 
 
-@rule("gpu-error", "hardware", _cards_or_driver, caused_by=["ecc-errors"])
+@rule(
+    "gpu-error",
+    "hardware",
+    _cards_or_driver,
+    caused_by=["ecc-errors"],
+    question="whether the driver reports an error for {}",
+)
 def gpu_error(gpu: Gpu | None, case: Case) -> Verdict:
     """NVML answers for a GPU with an error, or the driver asks that it be reset or drained.
 
@@ -114,7 +120,7 @@ def _recovery(gpu: Gpu, case: Case) -> Fail:
     return Fail(message, evidence, remedy.text, [remedy], cause="driver-state")
 
 
-@rule("ecc-errors", "hardware", _observed_gpus)
+@rule("ecc-errors", "hardware", _observed_gpus, question="whether there are memory errors on {}")
 def ecc_errors(gpu: Gpu, case: Case) -> Verdict:
     """The GPU's memory has had uncorrectable errors since the driver loaded, or bad rows wait to be remapped."""
     errors, remap = gpu.ecc_errors.get(), gpu.remap.get()
@@ -130,7 +136,7 @@ def ecc_errors(gpu: Gpu, case: Case) -> Verdict:
     return Fail(f"{_named(gpu, case)} {seen}. That is the card, not the software.", evidence, reset.text, [reset])
 
 
-@rule("gpu-throttled", "hardware", _observed_gpus)
+@rule("gpu-throttled", "hardware", _observed_gpus, question="whether heat or power slows down {}")
 def gpu_throttled(gpu: Gpu, case: Case) -> Verdict:
     """The GPU's own protection is slowing it down, for heat or for power.
 
@@ -143,7 +149,7 @@ def gpu_throttled(gpu: Gpu, case: Case) -> Verdict:
     return Fail(message, {"throttling": reasons}, "Check its cooling and its power supply.", severity="warning")
 
 
-@rule("pcie-narrow", "hardware", _observed_gpus)
+@rule("pcie-narrow", "hardware", _observed_gpus, question="whether the PCIe link of {} has all its lanes")
 def pcie_narrow(gpu: Gpu, case: Case) -> Verdict:
     """The GPU's PCIe link has at most a quarter of its lanes.
 

@@ -69,6 +69,7 @@ def differing_versions(driver: Driver) -> str | None:
     "driver-mismatch",
     the_driver,
     caused_by=["driver-stub", "wsl-linux-driver", "forward-compat", "driver-unfit-for-gpu"],
+    question="whether the driver's libraries match its kernel module",
 )
 def driver_mismatch(driver: Driver, case: Case) -> Verdict:
     """The loaded kernel module and the driver's libraries are of different versions.
@@ -124,6 +125,7 @@ def _missing_part(driver: Driver, case: Case) -> str | None:
         "driver-unfit-for-gpu",
         "gpu-not-allocated",
     ],
+    question="whether a driver is installed and loaded",
 )
 def driver_missing(driver: Driver, case: Case) -> Verdict:
     """No NVIDIA driver is installed, or its kernel module is not loaded.
@@ -139,9 +141,9 @@ def driver_missing(driver: Driver, case: Case) -> Verdict:
     evidence: Evidence = {"libcuda": winner.path if winner else driver.libcuda}
     libcuda_is_broken = winner is not None and not driver.cuda_said(status.CUDA_NO_DEVICE)
     if not (case.device_evident() or case.gpu_container() or driver.module.get() or libcuda_is_broken):
-        message = f"{missing}, and no NVIDIA GPU is in sight: nothing can run on a GPU here."
+        message = f"{missing}, and no NVIDIA GPU was found: nothing can run on a GPU here."
         fix = (
-            "If this machine should have a GPU, install the driver or pass the GPU in. To judge it for another "
+            "If this machine should have a GPU, install the driver or pass the GPU in. To check it for another "
             "machine, give --driver and --gpu."
         )
         return Fail(message, evidence, fix, severity="warning")
@@ -197,6 +199,7 @@ def _without_uvm(driver: Driver, case: Case) -> Fail | None:
         "recent-xid",
         "gpu-hidden",
     ],
+    question="whether the driver starts",
 )
 def driver_state(driver: Driver, case: Case) -> Verdict:
     """The driver hangs, crashes, or fails to start for no reason that it names.
@@ -228,7 +231,13 @@ def driver_state(driver: Driver, case: Case) -> Verdict:
     return Pass({"cuInit": driver.cuda_init})
 
 
-@rule("fabric-manager", "fabric-manager", the_driver, caused_by=["driver-mismatch", "driver-state"])
+@rule(
+    "fabric-manager",
+    "fabric-manager",
+    the_driver,
+    caused_by=["driver-mismatch", "driver-state"],
+    question="whether the fabric manager for NVSwitch is running",
+)
 def fabric_manager(driver: Driver, case: Case) -> Verdict:
     """The NVSwitch fabric of this server is not up.
 
@@ -270,7 +279,7 @@ def _fabric_is_down(case: Case, evidence: Evidence, has_switch: bool) -> Fail:
 
 def _not_ready(case: Case, evidence: Evidence) -> Fail:
     """The code alone says only that the system, or some daemon of the driver, is not ready."""
-    message = "CUDA says that the system is not yet initialised, and no NVSwitch is in sight."
+    message = "CUDA says that the system is not yet initialised, and no NVSwitch was found."
     capabilities = case.snapshot.capabilities()
     if capabilities and not any(str(capability) in _WITH_NVSWITCH for capability in capabilities):
         fix = "See that the driver's services have started, and read dmesg. This GPU needs no fabric manager."

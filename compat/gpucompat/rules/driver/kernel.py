@@ -32,12 +32,18 @@ def _the_kernel(case: Case) -> list[tuple[str, Kernel]]:
     return [("driver", kernel)] if kernel and not case.driver.assumed else []
 
 
-@rule("module-flavour", "driver-missing", _the_kernel, caused_by=["driver-unfit-for-gpu"])
+@rule(
+    "module-flavour",
+    "driver-missing",
+    _the_kernel,
+    caused_by=["driver-unfit-for-gpu"],
+    question="whether the kernel module, open or proprietary, suits the GPU",
+)
 def module_flavour(kernel: Kernel, case: Case) -> Verdict:
-    """The kernel module is of the flavour that can't drive this GPU.
+    """The kernel module is the open one where this GPU needs the proprietary one, or the reverse.
 
-    Blackwell and Grace Hopper need the open module. Maxwell, Pascal and Volta need the proprietary one.
-    nvidia-smi says "No devices were found", or the module does not load.
+    Blackwell and Grace Hopper need the open module. Maxwell, Pascal and Volta need the proprietary one. nvidia-smi says
+    "No devices were found", or the module does not load.
     """
     installed = kernel.flavour.get()
     if installed is None:
@@ -58,10 +64,17 @@ def module_flavour(kernel: Kernel, case: Case) -> Verdict:
     remedies: list[Remedy] = [obstacles.any_fitting_driver()]
     if version := case.driver.version.get():
         remedies.insert(0, UpgradeDriver(Version.of(version.major)))
-    return Fail(message, evidence, f"Install the driver with the {right} module, and reboot.", remedies, severity)
+    fix = f"Install the driver with the {right} module, and reboot."
+    return Fail(message, evidence, fix, remedies=remedies, severity=severity)
 
 
-@rule("next-kernel-lacks-module", "driver-missing", _the_kernel, caused_by=["driver-missing"])
+@rule(
+    "next-kernel-lacks-module",
+    "driver-missing",
+    _the_kernel,
+    caused_by=["driver-missing"],
+    question="whether the driver will load after a reboot",
+)
 def next_kernel_lacks_module(kernel: Kernel, case: Case) -> Verdict:
     """A newer kernel is installed, and DKMS can't give it the module. After a reboot there will be no driver."""
     dkms = kernel.next_dkms.get()
@@ -124,7 +137,13 @@ def _severity(reports: _Reports, case: Case) -> Severity:
     return error_unless(not still_fails)
 
 
-@rule("recent-xid", "hardware", _reports, caused_by=["gpu-lost", "gpu-error", "ecc-errors"])
+@rule(
+    "recent-xid",
+    "hardware",
+    _reports,
+    caused_by=["gpu-lost", "gpu-error", "ecc-errors"],
+    question="whether the kernel log has GPU errors",
+)
 def recent_xid(reports: _Reports, case: Case) -> Verdict:
     """The kernel log has a GPU error, an Xid, from the last 24 hours.
 

@@ -22,7 +22,13 @@ _PASS_IT_IN = {
 }
 
 
-@rule("gpu-not-passed", "gpu-not-visible", the_driver, caused_by=[*_WRONG_DRIVER, "gpu-not-allocated"])
+@rule(
+    "gpu-not-passed",
+    "gpu-not-visible",
+    the_driver,
+    caused_by=[*_WRONG_DRIVER, "gpu-not-allocated"],
+    question="whether this container was given the GPU",
+)
 def gpu_not_passed(driver: Driver, case: Case) -> Verdict:
     """This container was started without the GPU, or without the driver's compute libraries."""
     engine = case.host.container.need()
@@ -67,6 +73,7 @@ def _group_may_use(node: DeviceNode) -> bool:
     "gpu-not-visible",
     the_driver,
     caused_by=[*_WRONG_DRIVER, "gpu-not-passed", "driver-missing", "gpu-not-allocated"],
+    question="whether this user may use the GPU",
 )
 def gpu_forbidden(driver: Driver, case: Case) -> Verdict:
     """This user may not open the GPU's device nodes, or the GPU refuses all programs."""
@@ -143,9 +150,10 @@ def _hidden_from_named_gpus(case: Case) -> Verdict:
         "gpu-not-allocated",
         "driver-unfit-for-gpu",
     ],
+    question="whether CUDA sees a GPU",
 )
 def gpu_hidden(driver: Driver, case: Case) -> Verdict:
-    """The driver works, and shows CUDA no GPU.
+    """The driver works, but CUDA sees no GPU.
 
     CUDA_VISIBLE_DEVICES hides them, MIG is on with no instance, or the driver has found none.
     """
@@ -169,10 +177,16 @@ def gpu_hidden(driver: Driver, case: Case) -> Verdict:
     fix = "See whether this job was given a GPU, and read dmesg."
     if case.driver_os == "windows":
         fix = "Update the driver in Windows."
-    return Fail("The driver is there, and shows CUDA no GPU.", evidence, fix)
+    return Fail("The driver is installed, but CUDA sees no GPU.", evidence, fix)
 
 
-@rule("gpu-list-cut", "gpu-not-visible", the_driver, caused_by=["gpu-hidden"])
+@rule(
+    "gpu-list-cut",
+    "gpu-not-visible",
+    the_driver,
+    caused_by=["gpu-hidden"],
+    question="whether each entry of CUDA_VISIBLE_DEVICES names a GPU",
+)
 def gpu_list_cut(driver: Driver, case: Case) -> Verdict:
     """An entry of CUDA_VISIBLE_DEVICES names no GPU, so CUDA silently ignores it and all that follow.
 
@@ -205,7 +219,7 @@ class _NoGpu(NamedTuple):
 _NO_GPU: dict[Allocator, _NoGpu] = {
     "slurm": _NoGpu(
         message="This machine of a Slurm cluster has no GPU, as is usual for a login node.",
-        fix="Run this in a job: `srun --gres=gpu:1 gpucompat doctor`. Or judge it from here, with --driver and --gpu.",
+        fix="Run this in a job: `srun --gres=gpu:1 gpucompat doctor`. Or check from here, with --driver and --gpu.",
     ),
     "slurm-job": _NoGpu(
         message="Slurm has given this job no GPU on this machine.",
@@ -237,11 +251,17 @@ def _is_kept_from_gpus(allocator: Allocator, case: Case) -> bool:
     return not (case.device_evident() or has_a_node)
 
 
-@rule("gpu-not-allocated", "gpu-not-visible", the_driver, caused_by=[*_WRONG_DRIVER, "driver-unfit-for-gpu"])
+@rule(
+    "gpu-not-allocated",
+    "gpu-not-visible",
+    the_driver,
+    caused_by=[*_WRONG_DRIVER, "driver-unfit-for-gpu"],
+    question="whether this job was given a GPU",
+)
 def gpu_not_allocated(driver: Driver, case: Case) -> Verdict:
     """There is no GPU because Slurm, Colab or Kaggle has not given this job one.
 
-    It takes the place of the finding that would otherwise say so, and is as severe.
+    It replaces the finding of a missing driver or a hidden GPU, with the same severity.
     """
     limits = case.snapshot.limits
     if limits is None or not limits.allocator or driver.assumed:

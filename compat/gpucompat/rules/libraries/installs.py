@@ -10,7 +10,12 @@ from gpucompat.rules.libraries.loads import MIXED, MOST_EVIDENCE
 from gpucompat.rules.subjects import consumers
 
 
-@rule("needs-glibc", "system-runtime", consumers(*get_args(ConsumerKind), cuda_only=False))
+@rule(
+    "needs-glibc",
+    "system-runtime",
+    consumers(*get_args(ConsumerKind), cuda_only=False),
+    question="whether this system's C library suits {}",
+)
 def needs_glibc(consumer: Consumer, case: Case) -> Verdict:
     """A manylinux wheel or one of NVIDIA's libraries is on a system whose C library is musl, such as Alpine."""
     if not consumer.needs_glibc:
@@ -29,6 +34,7 @@ def needs_glibc(consumer: Consumer, case: Case) -> Verdict:
     "library-missing",
     consumers("framework", "extension", "package", cuda_only=False),
     caused_by=MIXED,
+    question="whether the files of {} are whole",
 )
 def package_damaged(consumer: Consumer, case: Case) -> Verdict:
     """A compiled file that a package installed, and that it loads, is missing or cut off.

@@ -64,9 +64,14 @@ def _victims(library: Library, major: int) -> list[Owner]:
     return [wheel for wheel in library.displaced if wheel.cuda_major == major]
 
 
-@rule("wheel-overwritten", "cuda-mixed", consumers("framework", "package", "wheels"))
+@rule(
+    "wheel-overwritten",
+    "cuda-mixed",
+    consumers("framework", "package", "wheels"),
+    question="whether a wheel for another CUDA has overwritten libraries of {}",
+)
 def wheel_overwritten(consumer: Consumer, case: Case) -> Verdict:
-    """A wheel's files were overwritten by its twin for another CUDA major.
+    """A wheel's files were overwritten by the same library's wheel for another CUDA major.
 
     nvidia-nccl-cu12 and nvidia-nccl-cu13 write the same paths, and `pip check` does not notice.
     """
@@ -89,15 +94,22 @@ def wheel_overwritten(consumer: Consumer, case: Case) -> Verdict:
     if len(overwritten) == len(strangers):
         remedies.append(RepairWheels(remove=writers, reinstall=victims))
     remedies.append(_without_majors(case, {one.cuda_major for one in writers if one.cuda_major}, major))
-    return Fail(f"{message}.", evidence, "Uninstall the twin, then reinstall the other.", remedies, key=first.path)
+    fix = f"Uninstall {writer}, then reinstall {listing(map(str, victims))}."
+    return Fail(f"{message}.", evidence, fix, remedies, key=first.path)
 
 
-@rule("wheel-files-deleted", "cuda-mixed", consumers("framework", "package", "wheels"), caused_by=["wheel-overwritten"])
+@rule(
+    "wheel-files-deleted",
+    "cuda-mixed",
+    consumers("framework", "package", "wheels"),
+    caused_by=["wheel-overwritten"],
+    question="whether libraries of {} have been deleted",
+)
 def wheel_files_deleted(consumer: Consumer, case: Case) -> Verdict:
-    """A wheel is listed as installed, and its library and headers are gone.
+    """A wheel is listed as installed, but its library and headers are gone.
 
-    That is what uninstalling its twin for another CUDA major does. If a fitting copy elsewhere is loaded in its
-    place, this only warns.
+    Uninstalling the same library's wheel for another CUDA major does that. If a suitable copy elsewhere is loaded in
+    its place, this only warns.
     """
     lost = [load for load in used(consumer) if load.lost_with_headers and is_own_loss(consumer, load)]
     if not lost:
@@ -105,7 +117,7 @@ def wheel_files_deleted(consumer: Consumer, case: Case) -> Verdict:
     owners = tuple(dict.fromkeys(load.lost_from for load in lost if load.lost_from))
     message = (
         f"{listing(map(str, owners))} is listed as installed, but {listing(load.soname for load in lost)} and its "
-        "headers are gone, as when its twin for another CUDA is uninstalled."
+        "headers are gone, as happens when the same library's wheel for another CUDA is uninstalled."
     )
     harmed = [load for load in lost if not load.copies or unfit_substitute(case, consumer, load)]
     first = (harmed or lost)[0]
@@ -136,9 +148,10 @@ def _leftover_majors(case: Case, loads: list[Load]) -> set[int]:
     "cuda-mixed",
     consumers("framework", "package", "binary", "toolkit"),
     caused_by=["wheel-overwritten", "wheel-files-deleted"],
+    question="whether libraries of another CUDA are loaded by {}",
 )
 def cuda_mixed(consumer: Consumer, case: Case) -> Verdict:
-    """A program, or the active toolkit, resolves to a file of another CUDA major than its own.
+    """A program, or the active toolkit, loads a library of another CUDA major than its own.
 
     libcurand.so.10 is the name in CUDA 10 to 13, so the loader takes a stale one without complaint.
     """
@@ -198,7 +211,7 @@ def _package_list(case: Case) -> list[tuple[str, dict[str, str]]]:
     return [("packages", case.snapshot.packages())]
 
 
-@rule("twin-wheels-listed", "cuda-mixed", _package_list)
+@rule("twin-wheels-listed", "cuda-mixed", _package_list, question="whether the listed wheels overwrite each other")
 def twin_wheels_listed(packages: dict[str, str], case: Case) -> Verdict:
     """A pasted package list has wheels of two CUDA majors that write the same files.
 
@@ -208,7 +221,7 @@ def twin_wheels_listed(packages: dict[str, str], case: Case) -> Verdict:
     if not twins:
         return Pass()
     message = f"Wheels for two CUDA majors are installed, and some write the same files: {listing(twins, 6)}."
-    fix = "Run doctor there, to see which files are in place."
+    fix = "Run `gpucompat doctor` on that machine, to see which files are in place."
     return Fail(message, {}, fix, severity="warning", commands=("gpucompat doctor",))
 
 
@@ -219,7 +232,9 @@ def _predicted_twins(case: Case) -> list[tuple[str, list[str]]]:
     return [(min(twins, key=lambda name: name.endswith(own)), twins)] if twins else []
 
 
-@rule("twin-wheels-locked", "cuda-mixed", _predicted_twins)
+@rule(
+    "twin-wheels-locked", "cuda-mixed", _predicted_twins, question="whether the project's wheels overwrite each other"
+)
 def twin_wheels_locked(twins: list[str], case: Case) -> Verdict:
     """A project installs wheels of two CUDA majors that write the same files.
 

@@ -18,6 +18,7 @@ from gpucompat.rules.subjects import consumers
     "cudnn-version",
     consumers("framework", "package", "binary"),
     caused_by=[*MIXED, "library-shadowed", "library-missing", "library-damaged"],
+    question="whether cuDNN's version suits {}",
 )
 def cudnn_version(consumer: Consumer, case: Case) -> Verdict:
     """The cuDNN that will be loaded does not fit the one that the program was compiled against.
@@ -60,9 +61,10 @@ def _is_in_nvidias(case: Case, gap: Gap) -> bool:
     "package-mismatch",
     consumers("framework", "package", "binary", "extension"),
     caused_by=[*MIXED, "library-shadowed", "cudnn-version", "library-missing", "extension-mismatch"],
+    question="whether NVIDIA's libraries are new enough for {}",
 )
 def library_too_old(consumer: Consumer, case: Case) -> Verdict:
-    """One of NVIDIA's libraries lacks a symbol that another file needs, and no hidden copy has it."""
+    """One of NVIDIA's libraries is too old: it lacks a symbol that another file needs, as does every other copy here."""
     consumer.loads.need()
     gaps = [gap for gap in consumer.gaps if _is_in_nvidias(case, gap)]
     if not gaps:
@@ -90,11 +92,16 @@ def _unread_users_of_system_cuda(case: Case) -> list[tuple[str, Consumer]]:
     return [(one.name, one) for one in case.programs if case.descriptor(one).takes_system_cuda]
 
 
-@rule("stated-versions", "library-missing", _unread_users_of_system_cuda)
+@rule(
+    "stated-versions",
+    "library-missing",
+    _unread_users_of_system_cuda,
+    question="whether the CUDA and cuDNN in the text suit {}",
+)
 def stated_versions(consumer: Consumer, case: Case) -> Verdict:
-    """A paste names another CUDA or cuDNN major than this release loads.
+    """A pasted text names another CUDA or cuDNN major than its framework needs.
 
-    The right ones may be installed too, so this only warns, unless the log bears it out.
+    The right ones may be installed too, so this only warns, unless the log confirms it.
     """
     cuda, toolkit = consumer.cuda.need(), case.snapshot.toolkit()
     stated = toolkit.version.get() if toolkit else None

@@ -105,12 +105,13 @@ def _by_cudnn_version(case: Case, consumer: Consumer, loads: list[Load]) -> _Sha
     "library-shadowed",
     consumers("framework", "package", "binary", "extension", cuda_only=False),
     caused_by=MIXED,
+    question="whether the right copy of each library is loaded by {}",
 )
 def library_shadowed(consumer: Consumer, case: Case) -> Verdict:
-    """A wrong copy of a library wins the search, and will break the program.
+    """A wrong copy of a library is found first, and will break the program.
 
-    It lacks a symbol, is too old, or is one part of cuDNN or cuBLAS from another release than the rest.
-    An old copy that nothing will load is not reported.
+    It lacks a symbol, is too old, or is one part of cuDNN or cuBLAS from another release than the rest. An old copy
+    that nothing will load is not reported.
     """
     if not consumer.uses_cuda() and not consumer.loads.get():
         raise NotApplicable
@@ -140,7 +141,13 @@ def library_shadowed(consumer: Consumer, case: Case) -> Verdict:
     )
 
 
-@rule("library-damaged", "library-missing", consumers(*get_args(ConsumerKind), cuda_only=False), caused_by=MIXED)
+@rule(
+    "library-damaged",
+    "library-missing",
+    consumers(*get_args(ConsumerKind), cuda_only=False),
+    caused_by=MIXED,
+    question="whether the libraries of {} are whole",
+)
 def library_damaged(consumer: Consumer, case: Case) -> Verdict:
     """The copy that will be loaded is cut off, empty, or no library at all.
 
@@ -266,6 +273,7 @@ def _may_do_without(case: Case, consumer: Consumer, missing: list[Load], nearby:
         "needs-glibc",
         "package-damaged",
     ],
+    question="whether all the libraries of {} are found",
 )
 def library_missing(consumer: Consumer, case: Case) -> Verdict:
     """A library that the program needs is not found.
@@ -308,7 +316,13 @@ def library_missing(consumer: Consumer, case: Case) -> Verdict:
     )
 
 
-@rule("preload-needed", "library-missing", consumers("framework"), caused_by=["library-missing"])
+@rule(
+    "preload-needed",
+    "library-missing",
+    consumers("framework"),
+    caused_by=["library-missing"],
+    question="whether NVIDIA's libraries must be preloaded for {}",
+)
 def preload_needed(consumer: Consumer, case: Case) -> Verdict:
     """ONNX Runtime finds NVIDIA's wheels only if the program loads them first."""
     winners = [load.copies[0] for load in consumer.all_loads() if load.copies and load.use == "required"]

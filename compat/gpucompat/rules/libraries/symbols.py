@@ -26,7 +26,7 @@ def _is_condas(case: Case, gap: Gap) -> bool:
     return gap.provider.startswith(f"{python.prefix}/") and not gap.names[0].startswith("GLIBC_")
 
 
-@rule("system-runtime", "system-runtime", _ANY_FILE)
+@rule("system-runtime", "system-runtime", _ANY_FILE, question="whether glibc and libstdc++ are new enough for {}")
 def system_runtime(consumer: Consumer, case: Case) -> Verdict:
     """glibc or libstdc++ is older than a file needs.
 
@@ -48,7 +48,13 @@ def system_runtime(consumer: Consumer, case: Case) -> Verdict:
     return Fail(message, names_of(gap), fix, remedies, key=gap.provider)
 
 
-@rule("cxx-abi", "cxx-abi", _ANY_FILE, caused_by=["extension-mismatch"])
+@rule(
+    "cxx-abi",
+    "cxx-abi",
+    _ANY_FILE,
+    caused_by=["extension-mismatch"],
+    question="whether the files of {} agree on the C++ ABI",
+)
 def cxx_abi(consumer: Consumer, case: Case) -> Verdict:
     """Two files were built with different std::string ABIs (_GLIBCXX_USE_CXX11_ABI).
 
@@ -82,6 +88,7 @@ def cxx_abi(consumer: Consumer, case: Case) -> Verdict:
         "cxx-abi",
         "partner-mismatch",
     ],
+    question="whether all the symbols needed by {} are found",
 )
 def symbol_missing(consumer: Consumer, case: Case) -> Verdict:
     """A program needs a symbol or version that none of the libraries it loads has."""

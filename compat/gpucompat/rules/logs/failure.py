@@ -86,11 +86,18 @@ def _undecided(case: Case, kind: SymptomKind, fail: Fail) -> Fail:
     return fail._replace(message=message, severity="warning", cause=candidates[0], candidates=candidates)
 
 
-@rule("failure-in-log", "application", _the_log, tags=[Tag.LOG, Tag.OF_USERS_INPUT])
+@rule(
+    "failure-in-log",
+    "application",
+    _the_log,
+    tags=[Tag.LOG, Tag.OF_USERS_INPUT],
+    question="what the log's failure means",
+)
 def failure_in_log(symptoms: tuple[Symptom, ...], case: Case) -> Verdict:
-    """A line of the log shows a failure. Its cause is that line's, from `gpucompat matrix show symptom`.
+    """A line of the log shows a failure.
 
-    If the line can't settle it and the facts don't either, this is a warning that lists the candidates.
+    The line decides which cause is reported; `gpucompat matrix show symptom` lists the kinds of lines. If neither it
+    nor the other facts show the cause, this is a warning that lists the possible ones.
     """
     readings = weighing.readings(case)
     if not readings:
@@ -112,6 +119,8 @@ def failure_in_log(symptoms: tuple[Symptom, ...], case: Case) -> Verdict:
         return _undecided(case, kind, fail)
     if _refuted(case, kind.refuted_by):
         message = f"The log suggests that {CAUSES.get(kind.cause, kind.cause)}, but the versions given rule that out."
-        return _undecided(case, kind, fail._replace(message=message, fix="Run doctor where it fails.", advice=None))
+        return _undecided(
+            case, kind, fail._replace(message=message, fix="Run `gpucompat doctor` where it fails.", advice=None)
+        )
     evidence: Evidence = {"source": str(kind.cite)}
     return fail._replace(evidence=evidence, cause=kind.cause)

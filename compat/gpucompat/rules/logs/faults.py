@@ -25,7 +25,7 @@ def _may_apply(case: Case, requirement: Requirement, answer: versions.Comparison
     return answer.holds is None and is_here
 
 
-@rule("known-fault", "known-bug", _faults)
+@rule("known-fault", "known-bug", _faults, question="whether the known fault {} applies")
 def known_fault(fault: Fault, case: Case) -> Verdict:
     """These releases have a documented fault. `gpucompat matrix show fault` lists them."""
     lines = weighing.readings(case) if case.snapshot.symptoms else []
