@@ -30,11 +30,18 @@ def _formats(names: tuple[str, ...]) -> dict[str, Option]:
     }
 
 
-_TIMEOUT = {"timeout": Option(("--timeout",), "number", "How long to wait for the driver, a disk or a server. Default: 10.", "SECONDS")}
+_TIMEOUT = {
+    "timeout": Option(
+        ("--timeout",), "number", "How long to wait for the driver, a disk or a server. Default: 10.", "SECONDS"
+    )
+}
 _SETTINGS = {
     "matrices": Option(("--matrices",), "paths", "Also read your own tables from this folder. Repeatable.", "DIR"),
     "config": Option(
-        ("--config",), "path", "Read options from this policy file. Default: the nearest gpucompat.toml or pyproject.toml.", "FILE"
+        ("--config",),
+        "path",
+        "Read options from this policy file. Default: the nearest gpucompat.toml or pyproject.toml.",
+        "FILE",
     ),
 }
 _WHERE = {
@@ -80,12 +87,20 @@ _TARGET = {
 _JUDGING = {
     **_TARGET,
     "build": Option(("--build",), "switch", "Also check that CUDA extensions can be compiled here."),
-    "require": Option(("--require",), "list", 'Fail unless a version is in range, such as "cuda>=12.4,<13". Repeatable.', "SPEC"),
+    "require": Option(
+        ("--require",), "list", 'Fail unless a version is in range, such as "cuda>=12.4,<13". Repeatable.', "SPEC"
+    ),
     "packages": Option(("--package",), "list", "Fail unless this package can use the GPU. Repeatable.", "NAME"),
-    "ignore": Option(("--ignore",), "list", "Leave out findings of this name, or of this rule (see -v). Repeatable.", "ID"),
+    "ignore": Option(
+        ("--ignore",), "list", "Leave out findings of this name, or of this rule (see -v). Repeatable.", "ID"
+    ),
     **_SETTINGS,
 }
-_VERBOSE = {"verbose": Option(("-v", "--verbose"), "switch", "Also show the evidence, the rules' ids and every library that will load.")}
+_VERBOSE = {
+    "verbose": Option(
+        ("-v", "--verbose"), "switch", "Also show the evidence, the rules' ids and every library that will load."
+    )
+}
 _RESULT = {**_formats(("text", "json", "markdown", "junit", "github")), **_VERBOSE}
 _GATING = {
     "fail_on": Option(
@@ -95,7 +110,12 @@ _GATING = {
         metavar="LEVEL",
         choices=("error", "warning"),
     ),
-    "target": Option(("--target",), "list", "Check for this set of driver and GPUs from the policy file's [targets]. Repeatable.", "NAME"),
+    "target": Option(
+        ("--target",),
+        "list",
+        "Check for this set of driver and GPUs from the policy file's [targets]. Repeatable.",
+        "NAME",
+    ),
 }
 
 COMMANDS = {
@@ -113,7 +133,8 @@ COMMANDS = {
         },
     ),
     "check": Command(
-        "Test an environment, image or project against a driver and GPU. It needs no GPU, so it suits CI and container builds. Exits 0 (passed), 1 (failed) or 3 (could not decide). "
+        "Test an environment, image or project against a driver and GPU. "
+        "It needs no GPU, so it suits CI and container builds. Exits 0 (passed), 1 (failed) or 3 (could not decide). "
         "Each repeated --python, --root, --image, --project or --from is checked for each --driver.",
         'gpucompat check --driver 535 --gpu A100 --gpu T4 --require "cuda>=12.4,<13"',
         {**_WHERE, **_JUDGING, **_GATING, **_RESULT},
@@ -145,7 +166,8 @@ COMMANDS = {
         },
     ),
     "snapshot": Command(
-        "Save this machine's facts, to check or compare later. It is one line of JSON, and includes user and host names.",
+        "Save this machine's facts, to check or compare later. "
+        "It is one line of JSON, and includes user and host names.",
         "gpucompat snapshot -o node17.json",
         {
             "redact": Option(("--redact",), "switch", "Leave out user and host names, home folders and the like."),
@@ -155,7 +177,8 @@ COMMANDS = {
         },
     ),
     "diff": Command(
-        "Show what differs between machines. It takes snapshots or reports, and with many shows the odd ones out. Exits 1 if they differ, "
+        "Show what differs between machines. "
+        "It takes snapshots or reports, and with many shows the odd ones out. Exits 1 if they differ, "
         "and otherwise 3 if one can't be read.",
         "gpucompat diff good.json bad.json",
         {
@@ -167,13 +190,14 @@ COMMANDS = {
         },
     ),
     "recommend": Command(
-        "Print the install command for builds that work here. They are the newest that fit each other, the driver and the GPU. Exits 1 if none do.",
+        "Print the install command for builds that work here. "
+        "They are the newest that fit each other, the driver and the GPU. Exits 1 if none do.",
         'gpucompat recommend "torch<2.8" --driver 535 --gpu V100',
         {
             "package": Option(
                 (),
                 "list",
-                "A framework such as torch or jax, or cuda, with optional versions ("torch<2.8"); or several GPU packages.",
+                "A framework such as torch or jax, or cuda, with or without versions; or several GPU packages.",
                 "PACKAGE...",
                 required=True,
             ),
@@ -208,7 +232,10 @@ COMMANDS = {
         "gpucompat matrix update --source /shared/gpucompat-matrices",
         {
             "source": Option(
-                ("--source",), "path", "Where the newer tables are. Default: the policy file's matrix-source.", "URL|DIR"
+                ("--source",),
+                "path",
+                "Where the newer tables are. Default: the policy file's matrix-source.",
+                "URL|DIR",
             ),
             "reset": Option(("--reset",), "switch", "Remove the update, and go back to the shipped tables."),
             **_TIMEOUT,

@@ -198,7 +198,10 @@ def cuda_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
         return Pass(evidence)
     evidence["capability"] = unfit.capability
     keeping = [row.cuda for row in case.matrices.releases if unfit.target in row.targets]
-    message = f"{consumer.label()} uses CUDA {cuda}, which no longer supports {unfit.names}: it needs compute capability {oldest.need()} or later."
+    message = (
+        f"{consumer.label()} uses CUDA {cuda}, which no longer supports {unfit.names}: "
+        f"it needs compute capability {oldest.need()} or later."
+    )
     fix = f"Use CUDA {keeping[-1]} or earlier." if keeping else "Use an earlier CUDA."
     severity = lowered_if(unfit.others_remain, case.weight(consumer))
     return Fail(message, evidence, fix, other_builds(consumer), severity=severity)
@@ -223,7 +226,10 @@ def toolkit_predates_gpu(consumer: Consumer, case: Case) -> Verdict:
     if unfit is None:
         return Pass({"CUDA": consumer.cuda})
     first = case.matrices.first_cuda_for(unfit.capability.need()).get()
-    message = f"{consumer.label()} can't compile for {unfit.names}: the newest architecture that it knows is {sm_name(newest)}."
+    message = (
+        f"{consumer.label()} can't compile for {unfit.names}: "
+        f"the newest architecture that it knows is {sm_name(newest)}."
+    )
     fix = f"Use CUDA {first.cuda} or later." if first else "Use a newer CUDA."
     severity = lowered_if(not case.snapshot.building, case.weight(consumer))
     return Fail(message, {"CUDA": consumer.cuda}, fix, severity=severity)
@@ -254,7 +260,10 @@ def cudnn_drops_gpu(consumer: Consumer, case: Case) -> Verdict:
     evidence: Evidence = {"cuDNN": library.version, "its oldest GPU": Known(oldest, str(row.cite), row.cite.weak)}
     if unfit is None:
         return Pass(evidence)
-    message = f"{consumer.label()} loads cuDNN {version}, which no longer supports {unfit.names}: it needs compute capability {oldest} or later."
+    message = (
+        f"{consumer.label()} loads cuDNN {version}, which no longer supports {unfit.names}: "
+        f"it needs compute capability {oldest} or later."
+    )
     remedies = [InstallLibraries(consumer.name, ("cudnn",))]
     return Fail(message, evidence, "Install an earlier cuDNN of the same major.", remedies, severity=unfit.severity)
 

@@ -64,7 +64,7 @@ def _is_in_nvidias(case: Case, gap: Gap) -> bool:
     question="whether NVIDIA's libraries are new enough for {}",
 )
 def library_too_old(consumer: Consumer, case: Case) -> Verdict:
-    """One of NVIDIA's libraries is too old: it lacks a symbol that another file needs, as does every other copy here."""
+    """One of NVIDIA's libraries is too old: every copy here lacks a symbol that another file needs."""
     consumer.loads.need()
     gaps = [gap for gap in consumer.gaps if _is_in_nvidias(case, gap)]
     if not gaps:
