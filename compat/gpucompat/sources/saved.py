@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import BinaryIO
 
-from gpucompat.formats import embedding, encoding, paste
+from gpucompat.formats import embedding, encoding, launchers, paste
 from gpucompat.formats.blob import FormatError
 from gpucompat.model.errors import InputError
 from gpucompat.model.snapshot import Snapshot
@@ -80,13 +80,10 @@ def _lines(stream: BinaryIO, first: bytes) -> Iterator[str]:
 
 def _by_line(path: str, lines: Iterable[str]) -> Iterator[_Named]:
     """A snapshot is named by its host, or by the label that srun, clush or kubectl put before its line."""
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        label, brace, rest = line.partition("{")
-        found, place = _attempt(brace + rest or line), f"{path}:{number}"
+    for line in launchers.whole_lines(lines, LARGEST):
+        found, place = _attempt(line.text), f"{path}:{line.number}"
         if isinstance(found, Snapshot):
-            yield found.host.name or label.strip(" :[]\ufeff") or place, found
+            yield found.host.name or line.label or place, found
         else:
             yield place, found
 
@@ -94,7 +91,8 @@ def _by_line(path: str, lines: Iterable[str]) -> Iterator[_Named]:
 def _in_file(path: str) -> Iterator[_Named]:
     with inputs.opened(path) as stream:
         first = stream.readline(LARGEST)
-        if _is_whole(first.decode("utf-8", "replace")):
+        opening = first.decode("utf-8", "replace")
+        if _is_whole(opening) or (_START in opening and launchers.is_cut(opening)):
             yield from _by_line(path, _lines(stream, first))
             return
         data = first + stream.read(LARGEST)
@@ -102,8 +100,8 @@ def _in_file(path: str) -> Iterator[_Named]:
         raise InputError(f"it is larger than the limit of {LARGEST >> 20} MB")
     text = _text(data)
     lines = re.split(r"\r\n?|\n", text)
-    # These are JSON Lines in UTF-16, or with a first line that is damaged.
-    if any(_is_whole(line) for line in lines[1:]):
+    # These are JSON Lines in UTF-16, or with a first line that is damaged or a heading.
+    if any(_is_whole(line) or (_START in line and launchers.is_cut(line)) for line in lines[1:]):
         yield from _by_line(path, lines)
     else:
         yield path, _attempt(text)
