@@ -61,12 +61,12 @@ sys.exit(len(seen))
 """
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("send", ["kill", "killpg"])
 def test_a_signal_arrives_once(send):
     words = [*WATCH, sys.executable, "-S", "-c", COUNTER]
     with subprocess.Popen(words, stderr=subprocess.PIPE, start_new_session=True) as process:
         process.stderr.readline()
-        send(process.pid, signal.SIGINT)
+        getattr(os, send)(process.pid, signal.SIGINT)
         assert process.wait(10) == 1
 
 

@@ -1,7 +1,6 @@
 """What can't be read is unknown, and what is damaged is an error."""
 
 import json
-import resource
 from xml.etree import ElementTree
 
 import pytest
@@ -10,6 +9,7 @@ from tests.support import native, packages, trees
 from tests.support.command import as_nobody, check, judge, run
 
 pytestmark = pytest.mark.linux
+resource = pytest.importorskip("resource")
 
 
 @pytest.fixture

@@ -9,24 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from gpucompat.formats import toml
 from tests.real import store
 from tests.support import native, samples, trees
 from tests.support.command import REPOSITORY, judge, without_fixes
 
 pytestmark = pytest.mark.wine
 MINGW = "x86_64-w64-mingw32-gcc"
-# A later jsonschema or typer brings a Rust extension that needs a DLL which wine 8 lacks.
-PACKAGES = [
-    "typer<0.29",
-    "packaging",
-    "nvidia-ml-py",
-    "requests",
-    "backports.zstd",
-    "pytest",
-    "jsonschema==4.17.3",
-    "pefile",
-    "pyelftools",
-]
+# A later jsonschema brings a Rust extension that needs a DLL which wine 8 lacks.
+TEST_PACKAGES = ["backports.zstd", "pytest", "pytest-xdist", "jsonschema==4.17.3", "pefile", "pyelftools"]
+PACKAGES = [*toml.parse((REPOSITORY / "pyproject.toml").read_bytes())["project"]["dependencies"], *TEST_PACKAGES]
 
 
 def windows_path(path):
@@ -117,6 +109,10 @@ def test_the_quick_tests(python, tmp_path):
         "no:cacheprovider",
         f"--basetemp={windows_path(tmp_path / 'inner')}",
         "--tb=short",
+        "--numprocesses=auto",
+        "--maxprocesses=8",
+        "--dist=worksteal",
+        "--ignore=tests/real",
     )
     assert done.returncode == 0, "\n".join(done.stdout.splitlines()[-40:])
 
