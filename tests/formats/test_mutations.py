@@ -8,27 +8,25 @@ import pytest
 import gpucompat
 from gpucompat.model.symptom import Symptom
 from gpucompat.render.redact import redact
-from tests.support import fuzz_targets
+from tests.support.fuzz import TARGETS, mutation
+
+# These take about a millisecond for an input, or less. The others take ten times that.
+QUICK = ("elf", "pe", "fatbin", "ld-cache", "manifest", "policy")
 
 
-def mutated(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 2, 8])):
-        at = rng.randrange(len(data) + 1)
-        piece = rng.choice(
-            [b"\xff" * 4, bytes(4), rng.randbytes(1), b"9" * 12, b"", data[rng.randrange(len(data) + 1) :][:20]]
-        )
-        data[at : at + rng.choice([0, len(piece), len(piece), 9])] = piece
-    return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data)
-
-
-@pytest.mark.parametrize("name", fuzz_targets.TARGETS)
+@pytest.mark.parametrize("name", TARGETS)
 def test_mutations_are_survived(name):
-    rng, seeds = random.Random(name), fuzz_targets.seeds(name)
+    target, rng = TARGETS[name], random.Random(name)
+    seeds = target.seeds()
+    assert seeds
+    # Words from the source would give other inputs after each change to it, so that a test failed out of the blue.
+    mutator = mutation.Mutator(rng, [], seeds)
     for seed in seeds:
-        fuzz_targets.TARGETS[name](seed)
-    for _ in range(60 if name in ("paste", "layer") else 300):
-        fuzz_targets.TARGETS[name](mutated(rng.choice(seeds), rng))
+        target.read(seed)
+    for _ in range(300 if name in QUICK else 60):
+        target.read(
+            mutator.mutated(rng.choice(seeds)) if target.is_text else mutator.with_other_bytes(rng.choice(seeds))
+        )
 
 
 @pytest.mark.parametrize(
