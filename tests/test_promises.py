@@ -69,8 +69,10 @@ def test_the_python_interface():
         "Snapshot",
         "__version__",
         "collect",
+        "diagnose",
         "evaluate",
         "explain",
+        "report",
     ]
     snapshot = gpucompat.Snapshot.from_dict(json.loads(json.dumps(gpucompat.collect().to_dict())))
     assert gpucompat.evaluate(snapshot, driver=535, gpus="T4").summary["gpus"] == ["Tesla T4"]

@@ -1,72 +1,12 @@
 """gpucompat report"""
 
-from collections.abc import Iterator
-
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.cli.request import Request
 from gpucompat.engine.evaluate import check_policy, evaluate
-from gpucompat.matrix.matrices import Matrices
-from gpucompat.model.facts import Known
-from gpucompat.model.result import Result
-from gpucompat.model.snapshot import Snapshot
-from gpucompat.render import markdown
+from gpucompat.render import report
 from gpucompat.render.redact import redact
 from gpucompat.render.redact.contents import free_text
-
-_TRIMMED = "trimmed to fit a report"
-
-
-def _with_fewer_packages(snapshot: Snapshot, matrices: Matrices) -> Snapshot:
-    python = snapshot.python.get()
-    if python is None:
-        return snapshot
-    described = [name for one in matrices.descriptors.values() for name in (one.name, *one.conda)]
-    stems = ("nvidia", "cuda", "libcu", "cudnn", *described)
-    packages = {name: version for name, version in python.packages.otherwise({}).items() if name.startswith(stems)}
-    conda = {name: version for name, version in python.conda_packages.items() if name.startswith(stems)}
-    trimmed = python._replace(packages=Known(packages, _TRIMMED), conda_packages=conda, complete=False)
-    return snapshot._replace(python=Known(trimmed, python.executable))
-
-
-def _without_long_texts(snapshot: Snapshot) -> Snapshot:
-    variables = {name: value for name, value in snapshot.host.variables.otherwise({}).items() if len(value) < 2000}
-    host = snapshot.host._replace(variables=Known(variables, _TRIMMED))
-    return snapshot._replace(host=host, unread=dict(list(snapshot.unread.items())[:10]))
-
-
-def _with_only(snapshot: Snapshot, subjects: list[str]) -> Snapshot:
-    """Keeps the frameworks and these consumers, and the libraries that they come across."""
-    consumers = tuple(one for one in snapshot.consumers if one.kind == "framework" or one.name in subjects)
-    paths = set(snapshot.installed.values())
-    for consumer in consumers:
-        for load in consumer.all_loads():
-            paths.update(copy.path for copy in load.copies)
-            paths.update(load.elsewhere)
-    libraries = tuple(library for library in snapshot.libraries if library.path in paths)
-    return snapshot._replace(consumers=consumers, libraries=libraries)
-
-
-def _ever_smaller(result: Result, matrices: Matrices) -> Iterator[Snapshot]:
-    """What no finding rests on goes first."""
-    snapshot = result.snapshot
-    yield snapshot
-    snapshot = _with_fewer_packages(snapshot, matrices)
-    yield snapshot
-    snapshot = _without_long_texts(snapshot)
-    yield snapshot
-    subjects = list(dict.fromkeys([*(finding.subject for finding in result.findings), *result.foremost]))
-    for most in (len(subjects), 3, 1):
-        yield _with_only(snapshot, subjects[:most])
-
-
-def _document(result: Result, matrices: Matrices, notice: str) -> str:
-    """The report with as much of the snapshot as an issue has room for."""
-    for snapshot in _ever_smaller(result, matrices):
-        document = markdown.document(result, snapshot.to_dict(), notice)
-        if len(document) < markdown.LONGEST:
-            return document
-    return markdown.document(result, notice=notice)
 
 
 def run(values: Values) -> int:
@@ -88,10 +28,10 @@ def run(values: Values) -> int:
         snapshot = redact(snapshot, request.matrices)
     result = evaluate(snapshot, request.matrices, request.policy)
     if redacted:
-        result = result._replace(matrices=tuple(origin.what for origin in request.matrices.store.sources))
+        result = report.without_table_paths(result, request.matrices)
     notice = free_text(snapshot, redacted)
     if values["format"] == "markdown":
-        output.write(values, _document(result, request.matrices, notice))
+        output.write(values, report.document(result, request.matrices, notice))
     else:
         output.show(values, [result._replace(remarks=(*result.remarks, notice))], request.policy)
     return 0

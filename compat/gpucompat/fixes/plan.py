@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gpucompat.fixes import compiling, containers, fresh, installs, machine, packages, settings, tools
+from gpucompat.fixes import caller, compiling, containers, fresh, installs, machine, packages, settings, tools
 from gpucompat.fixes.steps.base import Change, as_shared
 from gpucompat.model import remedies
 from gpucompat.model.errors import InputError
@@ -209,7 +209,7 @@ def plan(
         proofs = _proofs(failure, standing, others, rehearsals)
         if not proofs:
             continue
-        change = proofs[0].change
+        change = caller.without_shell_caveat(proofs[0].change, standing.case)
         instructions = change.instructions(standing.case)
         fix = Fix(
             text=sentences(_text(proofs[0]), change.caveat, instructions.remark),
@@ -218,6 +218,7 @@ def plan(
             lines=instructions.lines,
             alternatives=tuple(map(_text, proofs[1:])),
         )
+        fix = caller.for_the_caller(fix, change, standing.case)
         standing, others = proofs[0].after, proofs[0].others
         made.append(Planned(headline, fix, standing))
         yield made[-1]

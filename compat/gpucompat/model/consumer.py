@@ -17,7 +17,7 @@ GapKind = Literal["symbol", "version", "string-abi"]
 ConsumerKind = Literal["framework", "extension", "package", "binary", "toolkit", "wheels"]
 Linkage = Literal["static", "shared"]
 ToolKind = Literal["c-compiler", "python-headers", "ptxas", "nvcc", "nvvm"]
-Setting = Literal["PYTHONPATH", "user site"]
+Setting = Literal["PYTHONPATH", "user site", "sys.path"]
 TrialOutcome = Literal["ok", "failed", "wrong", "crashed", "hung", "busy", "skipped"]
 
 # Of a Python that is in no environment.

@@ -60,6 +60,9 @@ class Fix(NamedTuple):
     # Lines to put into a project's file, before the commands are run.
     file: str = ""
     lines: tuple[str, ...] = ()
+    # For the interpreter that called us: what to run in a cell of its notebook, in place of the commands.
+    cell: tuple[str, ...] = ()
+    says_what_to_restart: bool = False
 
 
 class Finding(NamedTuple):
@@ -80,7 +83,9 @@ class Finding(NamedTuple):
         fields = {key: list(value) if isinstance(value, tuple) else value for key, value in self._asdict().items()}
         if not self.fix.lines:
             del fix["file"], fix["lines"]
-        del fields["location"]
+        if not self.fix.cell:
+            del fix["cell"]
+        del fields["location"], fix["says_what_to_restart"]
         return {**fields, "fix": fix} | ({"location": self.location._asdict()} if self.location else {})
 
 

@@ -2,6 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+# The loader and Python read these once, as a process starts.
+READ_AT_START = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONNOUSERSITE")
+
 
 class ChangedFile(NamedTuple):
     """A file that a process has mapped, and that is no longer on disk as it was."""
@@ -31,3 +34,18 @@ class Watched(NamedTuple):
         if self.status is not None and self.status < 0:
             return f"ended by signal {-self.status}"
         return f"ended with status {self.status}"
+
+
+class Outdated(NamedTuple):
+    """A package or a library that has been changed on disk since the caller loaded it."""
+
+    name: str
+    release: str = ""  # the one that is loaded, if it is known to be another than the installed one
+
+
+class Caller(NamedTuple):
+    """The interpreter that called `diagnose` or `report`."""
+
+    is_a_kernel: bool = False  # of a notebook
+    outdated: tuple[Outdated, ...] = ()
+    unused: tuple[str, ...] = ()  # the consumers that had no part in the error that it gave us

@@ -14,7 +14,7 @@ from gpucompat.model.knowledge import Knowledge, Source, knowledge_from
 from gpucompat.model.limits import Limits
 from gpucompat.model.prediction import Prediction
 from gpucompat.model.release import SNAPSHOT_FORMAT, VERSION
-from gpucompat.model.running import Watched
+from gpucompat.model.running import Caller, Watched
 from gpucompat.model.symptom import Reported, Symptom
 from gpucompat.model.version import Version
 
@@ -53,6 +53,7 @@ class Snapshot(NamedTuple):
     limits: Limits | None = None
     watched: Watched | None = None
     cmake: tuple[CMakeBuild, ...] = ()
+    caller: Caller | None = None
 
     def toolkit(self) -> Toolkit | None:
         return next((toolkit for toolkit in self.toolkits.get() or () if toolkit.active), None)

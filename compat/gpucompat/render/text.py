@@ -114,7 +114,7 @@ def add_rest(page: Page, result: Result, verbose: bool, with_rule: bool = False)
 def _add_closing(page: Page, result: Result) -> None:
     last = closing(result)
     page.say(last.text, whole=last.tone)
-    if result.verdict == "ok" and judged_no_program(result) and not result.snapshot.watched:
+    if result.verdict == "ok" and judged_no_program(result) and not (result.snapshot.watched or result.snapshot.caller):
         page.say("Name an environment with --python or a program with --binary; --all lists every environment.")
 
 

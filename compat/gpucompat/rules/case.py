@@ -53,6 +53,8 @@ class Case:
 
     def gpu_is_optional(self, consumer: Consumer) -> bool:
         """Whether the user may well never run this on the GPU."""
+        if self.snapshot.caller and consumer.name in self.snapshot.caller.unused:
+            return True
         level = self.demand(consumer).level
         return level in ("likely", "optional") or (level != "named" and self.descriptor(consumer).gpu_is_optional)
 

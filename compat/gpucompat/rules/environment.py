@@ -47,16 +47,20 @@ def package_shadowed(copy: HiddenCopy, case: Case) -> Verdict:
     # Without an environment, the user site is the usual way to get a newer release than the system's.
     if copy.setting == "user site" and python.prefix in SYSTEM_PREFIXES and not harmful:
         return Pass(evidence)
-    remedy: Remedy = SkipUserSite()
+    remedies: list[Remedy] = [SkipUserSite()]
     why, fix = "pip's --user folder comes first", "Set PYTHONNOUSERSITE=1, or uninstall the copy in that folder."
     if copy.setting == "PYTHONPATH":
-        remedy = DropEntry("PYTHONPATH", (copy.entry,))
+        remedies = [DropEntry("PYTHONPATH", (copy.entry,))]
         why, fix = "PYTHONPATH comes first", f"Take {copy.entry} off PYTHONPATH."
+    if copy.setting == "sys.path":
+        remedies = []
+        why = "that folder comes first on this program's sys.path"
+        fix = f"Keep {copy.winner_site} off sys.path, or remove the copy in it. Then start Python again."
     message = (
         f"Python imports {copy.name} {release} from {copy.winner_site}, in place of this environment's "
         f"{copy.release} in {copy.site}, because {why}."
     )
-    return Fail(message, evidence, fix, [remedy], severity=error_unless(not harmful), key=copy.winner_site)
+    return Fail(message, evidence, fix, remedies, severity=error_unless(not harmful), key=copy.winner_site)
 
 
 def _unmet_requirements(case: Case) -> list[tuple[str, list[Unmet]]]:

@@ -1,7 +1,7 @@
 """A job that is running, and a command that has run. What they loaded is judged by the rules for any program."""
 
 from gpucompat.model.facts import NotApplicable
-from gpucompat.model.running import Watched
+from gpucompat.model.running import Caller, Outdated, Watched
 from gpucompat.model.words import listing
 from gpucompat.rules.base import Evidence, Fail, Pass, Tag, Verdict, error_unless, rule
 from gpucompat.rules.case import Case
@@ -16,6 +16,11 @@ _KILL = 9
 _OF_A_SHELL = 128
 # On Windows, a crash leaves an NTSTATUS of this severity.
 _NTSTATUS_ERROR = 0xC0000000
+# The failures that old files in a process can bring about, alone or beside new ones.
+_OF_OLD_FILES = (
+    "package-mismatch", "cuda-mixed", "library-missing", "library-shadowed", "cudnn-version", "cxx-abi",
+    "cpu-only-build", "gpu-arch", "system-runtime",
+)  # fmt: skip
 
 
 def _the_process(case: Case) -> list[tuple[str, Watched]]:
@@ -48,6 +53,45 @@ def mapped_file_changed(watched: Watched, case: Case) -> Verdict:
     cause = "package-mismatch" if first.change == "replaced" else "library-missing"
     fix = "Run doctor on what is installed now, then restart the job when it can be spared."
     return Fail(message, evidence, fix, severity="warning", cause=cause)
+
+
+def _the_caller(case: Case) -> list[tuple[str, Caller]]:
+    caller = case.snapshot.caller
+    return [("this interpreter", caller)] if caller else []
+
+
+def _cause_in_the_log(case: Case) -> str | None:
+    """The likeliest cause of the log's failure, if a restart can be its cure."""
+    readings = weighing.readings(case)
+    if not readings:
+        return None
+    kind = weighing.decisive(readings).kind
+    likeliest = kind.cause or next(iter(kind.candidates), "")
+    return likeliest if likeliest in _OF_OLD_FILES else None
+
+
+def _how_it_changed(outdated: Outdated, case: Case) -> str:
+    consumer = case.snapshot.consumer(outdated.name)
+    if outdated.release and consumer:
+        return f"{outdated.name} ({outdated.release} is loaded, and {consumer.release.get()} is installed)"
+    return outdated.name
+
+
+@rule("restart-needed", "package-mismatch", _the_caller)
+def restart_needed(caller: Caller, case: Case) -> Verdict:
+    """A package or a CUDA library was changed on disk after the interpreter that calls `diagnose` had loaded it.
+
+    This is a warning, or an error if the old files can explain the exception. The other findings are then of the
+    files on disk, as a new interpreter will find them.
+    """
+    if not caller.outdated:
+        return Pass()
+    changed = listing(_how_it_changed(one, case) for one in caller.outdated)
+    process = "This kernel" if caller.is_a_kernel else "This Python"
+    message = f"{process} still runs old files, which have been replaced or removed since it loaded them: {changed}."
+    fix = "Restart the kernel, and run the cells again." if caller.is_a_kernel else "Start Python again."
+    cause = _cause_in_the_log(case)
+    return Fail(message, {}, fix, severity=error_unless(cause is None), cause=cause or "")
 
 
 def _signal_of(status: int) -> int | None:

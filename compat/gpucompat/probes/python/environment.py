@@ -1,7 +1,7 @@
 """A Python environment: where it imports from, and what is installed there."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucompat.model.consumer import Installer, Python
 from gpucompat.model.errors import InputError
@@ -14,12 +14,16 @@ from gpucompat.probes.python.distributions import Packages, Platform
 from gpucompat.probes.python.graph import Graph
 from gpucompat.system.process import start_foreign_script
 
+if TYPE_CHECKING:
+    from gpucompat.system.running.interpreter import Interpreter
+
 
 class Environment(NamedTuple):
     python: Python
     sites: tuple[str, ...]  # sys.path without the standard library
     packages: Packages
     graph: Graph
+    added: tuple[str, ...] = ()  # those of `sites` that a running program has put on sys.path
 
 
 class _Layout(NamedTuple):
@@ -27,6 +31,7 @@ class _Layout(NamedTuple):
     version: Fact[Version]
     prefix: str
     paths: list[str]  # where it imports from; some of these may not exist
+    added: tuple[str, ...] = ()
 
 
 def _sites_under(context: Context, prefix: str, version: str) -> list[str]:
@@ -126,6 +131,22 @@ def _ask(context: Context, interpreter: str) -> _Layout | Unknown:
     return Unknown(f"it did not answer as a Python interpreter ({outcome.detail})")
 
 
+def _of_the_running(context: Context, running: "Interpreter") -> _Layout:
+    from gpucompat.probes.python import live
+
+    version = Version(running.version)
+    paths, fresh = live.search_path(context, running), _read_layout(context, running.executable)
+    # Where the files don't tell a new interpreter's path, any folder of installed packages is taken to be on it.
+    usual = set(map(context.files.real, fresh.paths if fresh else [one for one in paths if one.endswith("-packages")]))
+    return _Layout(
+        executable=running.executable,
+        version=Known(version, "the interpreter"),
+        prefix=running.prefix,
+        paths=paths,
+        added=tuple(path for path in map(context.files.real, paths) if path not in usual),
+    )
+
+
 def _installer(context: Context, prefix: str, packages: Packages) -> Installer:
     made_by_uv = "\nuv =" in context.files.text(f"{prefix}/pyvenv.cfg", 1 << 16)
     if made_by_uv and (context.machine.which("uv") or not packages.get("pip")):
@@ -137,9 +158,12 @@ def _is_own_site(context: Context, site: str, prefix: str) -> bool:
     return site.endswith("-packages") and site.startswith(context.files.real(prefix))
 
 
-def read_environment(context: Context, interpreter: str, wanted: str | None) -> Environment | None:
+def read_environment(
+    context: Context, interpreter: str, wanted: str | None, running: "Interpreter | None" = None
+) -> Environment | None:
     """`wanted` is how the user has named it. None if it can't be read."""
-    layout = _read_layout(context, interpreter) or _ask(context, interpreter)
+    told = _of_the_running(context, running) if running else None
+    layout = told or _read_layout(context, interpreter) or _ask(context, interpreter)
     if isinstance(layout, Unknown):
         if wanted is not None:
             raise InputError(f"--python {wanted}: {layout.why}")
@@ -165,7 +189,7 @@ def read_environment(context: Context, interpreter: str, wanted: str | None) -> 
     graph = Graph(packages)
     python = keeper.with_project(context, python, sites, packages, graph)
     python = python._replace(externally_managed=keeper.is_externally_managed(context, python))
-    return Environment(python=python, sites=sites, packages=packages, graph=graph)
+    return Environment(python=python, sites=sites, packages=packages, graph=graph, added=layout.added)
 
 
 def _conda_packages(context: Context, prefix: str) -> dict[str, str]:

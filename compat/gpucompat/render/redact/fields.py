@@ -32,7 +32,7 @@ _FIELDS: dict[Kind, str] = {
         Consumer.backend Consumer.compiler Consumer.rivals Consumer.links Consumer.cuda_extras Trial.subject
         Trial.step Trial.gpu_name Symptom.id Symptom.about Symptom.leads
         Reported.rule Reported.cause Reported.candidates Managed.direct Dependency.name Dependency.platform
-        Manifest.own_names Manifest.unlocked Manifest.required_by
+        Manifest.own_names Manifest.unlocked Manifest.required_by Outdated.name Caller.unused
     """,
     "path": """
         path prefix executable site entry needed_by elsewhere Snapshot.installed Host.home Host.set_in Toolkit.root

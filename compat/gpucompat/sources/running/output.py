@@ -41,10 +41,18 @@ def _outlasts_success(symptom: Symptom, matrices: Matrices) -> bool:
     return kind is not None and kind.cause not in ("", *NOT_ENVIRONMENT) and kind.rank < rows.AFTERMATH
 
 
-def joined(snapshot: Snapshot, job: Job, matrices: Matrices, secrets: list[str]) -> Snapshot:
-    text = _NOT_TEXT.sub(" ", paste.strip_colours(job.output))
+def as_text(printed: str) -> str:
+    return _NOT_TEXT.sub(" ", paste.strip_colours(printed))
+
+
+def without(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, _HIDDEN)
+    return text
+
+
+def joined(snapshot: Snapshot, job: Job, matrices: Matrices, secrets: list[str]) -> Snapshot:
+    text = without(as_text(job.output), secrets)
     if not job.output_is_whole:
         what = "the middle of the command's output"
         snapshot = snapshot._replace(

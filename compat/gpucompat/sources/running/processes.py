@@ -13,6 +13,7 @@ from gpucompat.probes.native import programs
 from gpucompat.probes.native.loads import Recorder
 from gpucompat.probes.native.observed import ObservedContext, WithDeleted, is_of_the_driver
 from gpucompat.probes.packages.discovery import Discovery
+from gpucompat.probes.python.environment import Environment
 from gpucompat.sources.running import variables
 from gpucompat.system.disk import Disk
 from gpucompat.system.machine import Machine
@@ -26,7 +27,7 @@ _MAPPED = "the files that the process had mapped"
 
 
 def _is_python(seen: Seen) -> bool:
-    return _INTERPRETER.fullmatch(file_name(seen.program)) is not None
+    return seen.is_python or _INTERPRETER.fullmatch(file_name(seen.program)) is not None
 
 
 def _was_imported(consumer: Consumer, mapped: set[str]) -> bool:
@@ -171,11 +172,18 @@ class Processes:
             found.append(consumer._replace(name=f"{consumer.name} #{namesakes + 1}") if namesakes else consumer)
         return found
 
+    def _folders_of_packages(self, environment: Environment) -> tuple[str, ...]:
+        """A folder that the program has put on sys.path, such as its own, holds its own libraries as a rule."""
+        installed_in = {one.site for one in environment.packages.all if one.info.endswith(".dist-info")}
+        sites = [site for site in environment.sites if site not in environment.added or site in installed_in]
+        frameworks = [f"{site}/{one.import_name}" for site in environment.added for one in self._matrices.frameworks]
+        return tuple(f"{folder}/" for folder in sites + frameworks)
+
     def loose_libraries(self, recorder: Recorder, discovery: Discovery | None) -> list[Consumer]:
         """Those that Python loaded from outside its environment: the user's own, or extensions compiled as it ran."""
         if self._python is None or recorder.environment is None:
             return []
-        sites = tuple(f"{site}/" for site in recorder.environment.sites)
+        sites = self._folders_of_packages(recorder.environment)
         paths = [path for path in sorted(self._for_cuda(self._python)) if not path.startswith(sites)]
         paths = [path for path in paths if not self._is_nvidias(path) and recorder.context.files.is_file(path)]
         context = ObservedContext(self._as_seen_by(self._python), self._matrices, self._python, as_a_whole=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpucompat.model.errors import InputError
 from gpucompat.system.running import procfs
+from gpucompat.system.running.interpreter import Interpreter
 from gpucompat.system.running.procfs import Seen
 
 _MOST_PROCESSES = 2000
@@ -23,6 +24,7 @@ class Job(NamedTuple):
     output_is_whole: bool = True
     unseen: dict[str, str] = {}  # what could not be watched: why
     launchers: tuple[procfs.Launch, ...] = ()  # the last shells that it started
+    caller: Interpreter | None = None  # if the job is the interpreter that called us
 
 
 class Sightings:

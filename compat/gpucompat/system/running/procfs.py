@@ -38,6 +38,7 @@ class Seen(NamedTuple):
     failed: bool = False
     is_ours: bool = True  # False for another user's
     in_container: bool = False  # its paths lead to other files than ours do
+    is_python: bool = False  # True if that is known, whatever its program is called
 
 
 def _read(pid: int | str, name: str) -> bytes:

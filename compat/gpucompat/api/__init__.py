@@ -2,18 +2,26 @@
 
 import io
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from gpucompat.engine import evaluate as engine
-from gpucompat.matrix.matrices import Matrices
-from gpucompat.matrix.store import Store
-from gpucompat.model.errors import InputError
+from gpucompat.api import errors, unanswered
+from gpucompat.api.shown import shown
+from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.policy import Policy
 from gpucompat.model.release import VERSION
 from gpucompat.model.result import Finding, Result
 from gpucompat.model.snapshot import Snapshot
+from gpucompat.system.own_imports import StandardLibraryFirst
 
-__all__ = ["Finding", "InputError", "Result", "Snapshot", "__version__", "collect", "evaluate", "explain"]
+if TYPE_CHECKING:
+    from gpucompat.matrix.matrices import Matrices
+
+__all__ = [
+    "Finding", "InputError", "Result", "Snapshot", "__version__",
+    "collect", "diagnose", "evaluate", "explain", "report",
+]  # fmt: skip
 __version__ = VERSION
 
 Path = str | os.PathLike[str]
@@ -23,7 +31,10 @@ def _texts(values: Path | Iterable[Path]) -> tuple[str, ...]:
     return (os.fspath(values),) if isinstance(values, str | os.PathLike) else tuple(os.fspath(one) for one in values)
 
 
-def _tables(folders: Path | Iterable[Path]) -> Matrices:
+def _tables(folders: Path | Iterable[Path]) -> "Matrices":
+    from gpucompat.matrix.matrices import Matrices
+    from gpucompat.matrix.store import Store
+
     return Matrices(Store(_texts(folders)))
 
 
@@ -73,6 +84,8 @@ def evaluate(
     matrices: Path | Iterable[Path] = (),
 ) -> Result:
     """Judge a snapshot, by default one of this machine. `driver` and `gpus` stand in for the ones that it has."""
+    from gpucompat.engine import evaluate as engine
+
     policy = Policy(
         driver=None if driver is None else str(driver),
         gpus=_texts(gpus),
@@ -83,15 +96,66 @@ def evaluate(
     )
     if snapshot is None:
         snapshot = collect(matrices=matrices)
-    return engine.evaluate(snapshot, _tables(matrices), policy)
+    return shown(engine.evaluate(snapshot, _tables(matrices), policy))
 
 
 def explain(text: str | bytes, *, snapshot: Snapshot | None = None, matrices: Path | Iterable[Path] = ()) -> Result:
     """Diagnose a log, an environment dump or a report. With `snapshot`, the facts come from there."""
+    from gpucompat.engine import evaluate as engine
     from gpucompat.sources.paste import assemble, excerpt
 
     tables = _tables(matrices)
     name = "the text"
     kept = excerpt.of_text(text, name) if isinstance(text, str) else excerpt.read(io.BytesIO(text), name)
     found = assemble.snapshot_of(kept, tables, snapshot)
-    return engine.evaluate(found, tables, Policy())
+    return shown(engine.evaluate(found, tables, Policy()))
+
+
+def _ask(error: BaseException | str | bytes | None, wants_a_report: bool) -> Any:
+    if not isinstance(error, BaseException | str | bytes | None):
+        raise InputError(f"the error must be an exception, or a log as str or bytes, and not {type(error).__name__}")
+    remark = ""
+    if error is None:
+        error = errors.current()
+        if error is not None and error is not sys.exc_info()[1]:
+            remark = f"The error that was judged is the last one that Python showed, {type(error).__name__}."
+    text: str | bytes = ""
+    why, bug = "", ""
+    try:
+        from gpucompat.api import asking
+        from gpucompat.system.running.interpreter import this_interpreter
+
+        text = errors.text_of(error)
+        question = asking.Question(
+            interpreter=this_interpreter(),
+            error=text,
+            is_a_log=isinstance(error, str | bytes),
+            remark=remark if text else "",
+            wants_a_report=wants_a_report,
+        )
+        answer = asking.ask(question)
+    except unanswered.NoAnswer as reason:
+        why = str(reason)
+    except Exception as failure:
+        bug = our_bug(failure)
+    else:
+        if isinstance(answer, InputError):
+            raise answer
+        return answer
+    return unanswered.report(why) if wants_a_report else unanswered.by_the_error_alone(text, why, bug)
+
+
+def diagnose(error: BaseException | str | bytes | None = None) -> Result:
+    """Judge the interpreter that is running, with an exception or a log.
+
+    Without `error`, it takes the exception that is being handled, or else the last one that a prompt or a notebook has
+    shown, if any. It prints nothing, changes nothing, imports no framework, and raises only for a bad argument.
+    """
+    with StandardLibraryFirst():
+        return shown(_ask(error, wants_a_report=False))
+
+
+def report(error: BaseException | str | bytes | None = None) -> str:
+    """What `diagnose` finds, as the redacted Markdown of `gpucompat report`."""
+    with StandardLibraryFirst():
+        return str(_ask(error, wants_a_report=True))
