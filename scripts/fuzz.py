@@ -1,8 +1,8 @@
 """Fuzz our parsers with atheris: fuzz.py [--seconds N] [--jobs N] [--folder FOLDER] [TARGET...]
 
 Run it with the tests' Python, after installing atheris there. All times are CPU time, so a loaded or paused machine
-neither shortens a run nor looks like a hang. FOLDER/TARGET gets the log, the state, the finds and the corpus, from which
-the next run goes on. --state prints the table of a run, and --replay TARGET FILE gives one input to a target.
+neither shortens a run nor looks like a hang. FOLDER/TARGET gets the log, the state, the finds and the corpus, from
+which the next run goes on. --state prints the table of a run, and --replay TARGET FILE gives one input to a target.
 """
 
 import argparse
@@ -30,6 +30,7 @@ sys.path[:0] = [str(ROOT), str(ROOT / "compat")]
 
 HANG_SECONDS = 10
 LONGEST_INPUT = 16384
+NEVER = 10**7
 
 
 def kind_of(error: Exception) -> str:
@@ -75,8 +76,8 @@ class Run:
 
         # The signal shows where the process is, and then ends it, even inside a library's C code.
         faulthandler.register(signal.SIGPROF, chain=True)
-        # libFuzzer's own limits of time go by the clock on the wall.
-        limits = ["-timeout=0", "-report_slow_units=1000000", "-rss_limit_mb=1024", f"-max_len={LONGEST_INPUT}"]
+        # libFuzzer's own limits of time go by the clock on the wall, and can't be turned off.
+        limits = [f"-timeout={NEVER}", f"-report_slow_units={NEVER}", "-rss_limit_mb=1024", f"-max_len={LONGEST_INPUT}"]
         words = [sys.argv[0], str(corpus), *limits, "-len_control=0", f"-artifact_prefix={self.folder}/"]
         self.current = os.open(self.folder / "current", os.O_WRONLY | os.O_CREAT)
         self.started = time.process_time()
