@@ -1,4 +1,4 @@
-"""The helper process of `diagnose` and `report`. It has the caller's folder and variables, and judges it from outside."""
+"""The helper process of `diagnose` and `report`. It has the caller's folder and variables, and judges the caller."""
 
 import gc
 import io

@@ -2,12 +2,15 @@
 
 import os
 import sys
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.probes.loader.glibc import GlibcProcess
 from gpucompat.probes.loader.process import Binaries, Process
 from gpucompat.system.machine import Machine
+
+if TYPE_CHECKING:
+    from gpucompat.system.running.interpreter import Interpreter
 
 _ARCHITECTURES = {"AMD64": "x86_64", "ARM64": "aarch64", "arm64": "aarch64", "x86": "i386"}
 
@@ -25,6 +28,7 @@ class Context:
         self.binaries = Binaries(machine)
         self.unread = machine.files.unread
         self.architecture = self._architecture()
+        self.caller: Interpreter | None = None  # if the Python that is judged is running, and has described itself
         self._blank: dict[_Loader, Process] = {}
 
     def _architecture(self) -> str:

@@ -158,11 +158,9 @@ def _is_own_site(context: Context, site: str, prefix: str) -> bool:
     return site.endswith("-packages") and site.startswith(context.files.real(prefix))
 
 
-def read_environment(
-    context: Context, interpreter: str, wanted: str | None, running: "Interpreter | None" = None
-) -> Environment | None:
+def read_environment(context: Context, interpreter: str, wanted: str | None) -> Environment | None:
     """`wanted` is how the user has named it. None if it can't be read."""
-    told = _of_the_running(context, running) if running else None
+    told = _of_the_running(context, context.caller) if context.caller else None
     layout = told or _read_layout(context, interpreter) or _ask(context, interpreter)
     if isinstance(layout, Unknown):
         if wanted is not None:

@@ -127,9 +127,13 @@ class Processes:
 
     def context(self) -> Context:
         machine = self._as_seen_by(self._leading) if self._leading else self._machine
+        context: Context
         if self._python:
-            return ObservedContext(machine, self._matrices, self._python, as_a_whole=False)
-        return Context(machine, self._matrices)
+            context = ObservedContext(machine, self._matrices, self._python, as_a_whole=False)
+        else:
+            context = Context(machine, self._matrices)
+        context.caller = self._job.caller
+        return context
 
     @cached_property
     def _native(self) -> list[Seen]:
