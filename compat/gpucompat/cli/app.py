@@ -74,7 +74,7 @@ def parse(words: list[str]) -> tuple[str, Values] | None:
         register = (matrix if group else app).command(
             last,
             help=command.help,
-            short_help=command.help.partition(". ")[0],
+            short_help=command.help.partition(". ")[0].rstrip(".") + ".",
             epilog=f"\b\nExample:\n  {command.example}",
         )
         register(_recorder(name, chosen))

@@ -52,6 +52,12 @@ class Solution(NamedTuple):
     snapshot: Snapshot | None = None
 
 
+def _passed_over(pin: Pin, objection: str) -> str:
+    name = f"{pin.package} {pin.release}{pin.label}"
+    why = "it" + objection.removeprefix(name) if objection.startswith(f"{name} ") else objection
+    return f"{name} does not fit: {why}."
+
+
 def _pin_of(case: Case, build: Build) -> Pin:
     install = Requirement.parse(build.install)
     return Pin(
@@ -197,11 +203,11 @@ class Solver:
                 first_objection = first_objection or objection
             else:
                 beside = f" beside {host.package} {host.release}" if host else ""
-                why = first_objection or "the tables have no release of it for that, or for this Python"
+                why = first_objection or "the tables have no release of it that is built for that and for this Python"
                 conflicts.append(f"No {name}{wish.requirement.specifier} fits{beside}: {why}.")
                 return None
             if first_objection:
-                conflicts.append(f"{name} {options[0].release} does not fit: {first_objection}.")
+                conflicts.append(_passed_over(options[0], first_objection))
         return pins
 
     def _while_trials_last(self, options: list[Pin]) -> Iterator[Pin]:
@@ -217,7 +223,7 @@ class Solver:
         dead_ends: list[str] = []
         for start in starts:
             if start and (objection := self._objection(start)):
-                unfit.append(f"{start[0].package} {start[0].release}{start[0].label} does not fit: {objection}.")
+                unfit.append(_passed_over(start[0], objection))
                 continue
             conflicts: list[str] = []
             pins = self._completed(start, others, conflicts)
