@@ -5,11 +5,10 @@ import struct
 import sys
 from _thread import allocate_lock
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 LARGEST_READ = 128 << 20
-_PAGE = 8192
+_PAGE = 4096
 
 
 class FormatError(ValueError):
@@ -38,9 +37,9 @@ class Blob:
             raise FormatError("it is cut off")
         return data
 
-    def reader(self) -> Callable[[int, int], bytes]:
-        """For a hot loop that checks bounds by itself: (size, offset) to bytes, which may be short."""
-        return lambda size, offset: self._read(offset, size)
+    def reader(self, start: int = 0) -> Callable[[int, int], bytes]:
+        """For a hot loop that checks bounds by itself: (offset from `start`, size) to bytes, which may be short."""
+        return lambda offset, size: self._read(start + offset, size)
 
     def read_up_to(self, offset: int, size: int) -> bytes:
         return self.read(offset, min(size, self.size - offset))
@@ -53,7 +52,7 @@ class Blob:
         return (self._pages.get(number) or self._page(number))[start : start + size]
 
     def _page(self, number: int) -> bytes:
-        if len(self._pages) > 2048:
+        if len(self._pages) > 4096:
             self._pages.clear()
         page = self._pages[number] = self.read_up_to(number * _PAGE, _PAGE)
         return page
@@ -102,9 +101,8 @@ class _Part(Blob):
     def _read(self, offset: int, size: int) -> bytes:
         return self._whole._read(self._start + offset, size)
 
-    def reader(self) -> Callable[[int, int], bytes]:
-        read, start = self._whole.reader(), self._start
-        return lambda size, offset: read(size, start + offset)
+    def reader(self, start: int = 0) -> Callable[[int, int], bytes]:
+        return self._whole.reader(self._start + start)
 
 
 class BytesBlob(Blob):
@@ -133,9 +131,6 @@ class FileBlob(Blob):
             return os.pread(self._descriptor, size, offset)
         except OSError as error:
             raise ReadError(f"it can't be read ({error.strerror})") from None
-
-    def reader(self) -> Callable[[int, int], bytes]:
-        return super().reader() if sys.platform == "win32" else partial(os.pread, self._descriptor)
 
     def __del__(self, close: Any = os.close) -> None:
         close(self._descriptor)

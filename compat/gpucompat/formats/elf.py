@@ -5,6 +5,7 @@ https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic
 """
 
 import struct
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 from itertools import compress
@@ -26,6 +27,7 @@ MOST_ENTRIES = 4096  # of the dynamic section and the version tables; real files
 _LARGEST_SMALL_STRINGS = 1 << 16
 _LONGEST_SECTION_NAMES = 1 << 24
 MOST_IMPORTS = 500_000
+_WINDOW = 1 << 14
 
 
 class _Layout(NamedTuple):
@@ -47,6 +49,11 @@ class _VersionNeed(NamedTuple):
     weak: bool
 
 
+class _Sections(NamedTuple):
+    headers: bytes
+    names: bytes
+
+
 class _GnuHashTable(NamedTuple):
     bucket_count: int
     first_hashed: int  # the index of a symbol
@@ -65,7 +72,6 @@ def _layout(wide: bool, order: str) -> _Layout:
 _POWERS = [pow(33, exponent, 1 << 32) for exponent in range(256)]
 
 
-@lru_cache(maxsize=64)
 @lru_cache(maxsize=1 << 12)
 def _gnu_hash(name: str) -> int:
     """h = 33 * h + byte, as a sum of products, which runs outside the interpreter's loop."""
@@ -165,18 +171,23 @@ class Elf(Binary):
         return self.blob.string(self._strings + index, longest)
 
     @cached_property
-    def _sections(self) -> dict[str, tuple[int, int]]:
-        size = self._is.section.size
-        headers = list(self._is.section.iter_unpack(self.blob.read(self._section_table, self._section_count * size)))
-        if self._section_names >= len(headers):
-            return {}
-        _, _, start, length = headers[self._section_names]
-        names = self.blob.read(start, min(length, _LONGEST_SECTION_NAMES)).decode("latin-1")
-        kept = (header for header in headers if header[1] != SHT_NOBITS)
-        return {names[at : at + 256].partition("\0")[0]: (offset, size) for at, _, offset, size in kept}
+    def _sections(self) -> _Sections:
+        layout = self._is.section
+        headers = self.blob.read(self._section_table, self._section_count * layout.size)
+        if self._section_names >= self._section_count:
+            return _Sections(headers=b"", names=b"")
+        _, _, start, length = layout.unpack_from(headers, self._section_names * layout.size)
+        return _Sections(headers=headers, names=self.blob.read(start, min(length, _LONGEST_SECTION_NAMES)))
 
     def section(self, name: str) -> Blob | None:
-        return self.blob.part(*self._sections[name]) if name in self._sections else None
+        headers, names = self._sections
+        wanted = f"{name}\0".encode()
+        if wanted not in names:
+            return None
+        for at, kind, offset, size in reversed(list(self._is.section.iter_unpack(headers))):
+            if kind != SHT_NOBITS and names.startswith(wanted, at):
+                return self.blob.part(offset, size)
+        return None
 
     def fatbins(self) -> Blob | None:
         return self.section(".nv_fatbin")
@@ -297,7 +308,8 @@ class Elf(Binary):
         if DT_HASH in self._tags:
             return int(self.blob.unpack(self._is.word, self._table(DT_HASH) + 4)[0])
         # A file that exports nothing has an empty GNU table, which says nothing of the symbols' number.
-        return self._sections.get(".dynsym", (0, 0))[1] // self._is.symbol.size
+        symbols = self.section(".dynsym")
+        return symbols.size // self._is.symbol.size if symbols else 0
 
     def imports(self, libraries: Collection[str] | None = None, prefixes: tuple[str, ...] = ()) -> list[Import]:
         """With `libraries`, only those bound to one of them, and unversioned ones that have one of `prefixes`."""
@@ -334,15 +346,19 @@ class Elf(Binary):
         """The symbols whose names start so. torch has thousands of imports, and decoding each name is slow."""
         if not prefixes:
             return []
-        starts, found = tuple(prefix.encode() for prefix in prefixes), []
+        starts = tuple(prefix.encode() for prefix in prefixes)
         # A symbol's first word is the offset of its name.
         offsets = struct.unpack(f"{self._order}{len(table) // 4}I", table)[:: self._is.symbol.size // 4]
-        base, data, end = 0, b"", 0
-        for index in sorted(range(len(offsets)), key=offsets.__getitem__):
-            offset = offsets[index]
-            if offset >= end:
-                base, data = offset, self.blob.read_up_to(self._strings + offset, 1 << 14)
-                end = base + len(data) - 64
-            if data.startswith(starts, offset - base):
-                found.append(index)
-        return found
+        in_order, done, longest = sorted(offsets), 0, max(map(len, starts))
+        matching: set[int] = set()
+        # The names may be strewn over megabytes, so only the windows that hold some are read.
+        while done < len(in_order):
+            base = in_order[done]
+            done = bisect_left(in_order, base + _WINDOW, done)
+            window = self.blob.read_up_to(self._strings + base, in_order[done - 1] - base + longest)
+            for start in starts:
+                at = window.find(start)
+                while at >= 0:
+                    matching.add(base + at)
+                    at = window.find(start, at + 1)
+        return list(compress(range(len(offsets)), map(matching.__contains__, offsets)))

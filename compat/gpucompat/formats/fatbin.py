@@ -59,7 +59,7 @@ def _walk(section: Blob) -> Iterator[list[_Raw]]:
     at, budget, read = 0, MOST_ENTRIES, section.reader()
     try:
         while at + _CONTAINER.size <= section.size:
-            magic, _, header, size = _CONTAINER.unpack(read(_CONTAINER.size, at))
+            magic, _, header, size = _CONTAINER.unpack(read(at, _CONTAINER.size))
             if magic == 0:
                 padding = section.read_up_to(at, 4096)
                 at += max(8, (len(padding) - len(padding.lstrip(b"\0"))) & ~7)
@@ -68,7 +68,7 @@ def _walk(section: Blob) -> Iterator[list[_Raw]]:
             else:
                 entries, at, end = [], at + header, at + header + size
                 while at + _ENTRY.size <= end and (budget := budget - 1) >= 0:
-                    fields = _ENTRY.unpack(read(_ENTRY.size, at))
+                    fields = _ENTRY.unpack(read(at, _ENTRY.size))
                     if fields[0] in (PTX, CUBIN):
                         entries.append((fields, at))
                     at += fields[1] + fields[2]
@@ -148,7 +148,7 @@ def read(section: Blob) -> GpuCode:
             early += entries
         # One stub among many containers changes no verdict, and looking costs a read.
         if number > 8 or not _is_link_stub(section, list(map(_entry, entries))):
-            written[tuple(_compiled_for(fields) for fields, _ in entries)] += 1
+            written[tuple([_compiled_for(fields) for fields, _ in entries])] += 1
     shapes: Counter[tuple[_Piece, ...]] = Counter()
     for pieces, count in written.items():
         shapes[tuple(map(_piece, pieces))] += count

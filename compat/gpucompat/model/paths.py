@@ -2,7 +2,7 @@
 
 
 def file_name(path: str) -> str:
-    return path[max(path.rfind("/"), path.rfind("\\")) + 1 :]
+    return path.rpartition("/")[2].rpartition("\\")[2]
 
 
 def folder_of(path: str) -> str:

@@ -58,7 +58,8 @@ class Disk:
 
     def __init__(self, dead: Mapping[str, str] | None = None) -> None:
         self.dead = dict(dead or {})
-        self._calls: dict[int, Call] = {}
+        # By thread. They are plain tuples, because a diagnosis makes thousands of calls.
+        self._calls: dict[int, tuple[str, float]] = {}
         self._abandoned = False
         self._open = _OpenFiles()
         # Child processes, imports and the program that calls us need descriptors too.
@@ -75,14 +76,15 @@ class Disk:
         if self.dead and (mount := self.dead_mount_of(path)):
             raise OSError(errno.ETIMEDOUT, self.dead[mount])
         thread = threading.get_ident()
-        self._calls[thread] = Call(path, time.monotonic())
+        self._calls[thread] = path, time.monotonic()
         try:
             return function(*arguments)
         finally:
             del self._calls[thread]
 
     def oldest_call(self) -> Call | None:
-        return min(self._calls.copy().values(), key=lambda call: call.since, default=None)
+        calls = [Call(path, since) for path, since in self._calls.copy().values()]
+        return min(calls, key=lambda call: call.since, default=None)
 
     def abandon(self) -> None:
         """Any thread that still works for this diagnosis ends at its next call."""
@@ -150,18 +152,12 @@ class DiskBlob(Blob):
             os.close(descriptor)
 
     def _read(self, offset: int, size: int) -> bytes:
-        return self._read_piece(size, offset)
-
-    def _read_piece(self, size: int, offset: int) -> bytes:
         try:
             descriptor = self.reopen() if self._descriptor is None else self._descriptor
             return self._disk.call(self._path, _read_at, descriptor, size, offset)
         except OSError as error:
             self._failed(error)
             raise ReadError(f"it can't be read ({error.strerror})") from None
-
-    def reader(self) -> Callable[[int, int], bytes]:
-        return self._read_piece
 
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if self._descriptor is not None:

@@ -108,11 +108,11 @@ def _nvidia_imports(context: Context, process: Process, binary: Binary) -> list[
     prefixes = {prefix: name for prefix, name in prefixes.items() if _is_unversioned(_binary(process, name))}
     if not (prefixes or kinds.keys() & versioned.keys()):
         return []
-    imports = []
-    for item in binary.imports(kinds, tuple(prefixes)):
-        library = item.library or next(name for prefix, name in prefixes.items() if item.name.startswith(prefix))
-        imports.append(Import(item.name, library))
-    return imports
+    return [item if item.library else _by_prefix(item, prefixes) for item in binary.imports(kinds, tuple(prefixes))]
+
+
+def _by_prefix(item: Import, libraries: dict[str, str]) -> Import:
+    return Import(item.name, next(name for prefix, name in libraries.items() if item.name.startswith(prefix)))
 
 
 def _is_unversioned(binary: Binary | None) -> bool:
@@ -134,8 +134,9 @@ def _lacking_symbols(
         imports = {**chosen, **imports}
     scope: list[Binary] = []
     lacking: dict[str, list[str]] = {}
+    providers = {library: _binary(process, library) for library in {item.library for item in imports.values()}}
     for name, library in imports.values():
-        provider = _binary(process, library) if library else None
+        provider = providers[library]
         # A library that is missing is reported by itself.
         if library and (provider is None or _gives(provider, name)):
             continue
