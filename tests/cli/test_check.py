@@ -50,7 +50,7 @@ def test_exit_status(saved, options, status):
 
 def test_a_pass_says_what_it_needs_and_counts_what_was_ignored(saved):
     shown = " ".join(run(*saved, "--driver", "535", "--ignore", "driver-too-old").out.split())
-    assert "needs driver 580.65.06 or later, and runs on GPUs of compute capability 7.5 8.0 8.6 8.8 8.9 9.0." in shown
+    assert "needs driver 580.65.06 or later, and runs on these GPUs: Turing (Tesla T4) to Hopper." in shown
     assert "1 ignored: driver-too-old" in shown and shown.endswith("passed")
 
 

@@ -131,7 +131,7 @@ NEWEST_BRANCH = MATRICES.branches[-1].branch
 )
 def test_what_is_newer_than_the_tables(snapshot, newer):
     said = [remark.partition(": ")[2] for remark in remarks(snapshot) if remark.startswith("Newer than the tables of")]
-    assert said == ([f"{newer}. Update gpucompat or its matrices."] if newer else [])
+    assert said == ([f"{newer}. Update gpucompat or its tables."] if newer else [])
 
 
 AMPERE = "8.0 8.6 8.7 8.8 8.9"

@@ -31,14 +31,14 @@ def test_the_newest_build():
         "version": "2.16.0",
         "cuda": "13.2",
         "commands": [f"{PIP} install torch==2.16.0"],
-        "reasons": ["It is the newest that the matrices know."],
+        "reasons": ["It is the newest that the tables know."],
     }
 
 
 def test_the_newest_build_within_a_bound():
     found = recommendation("torch<2.10", machine())
     assert (found.version, found.cuda) == ("2.9.1", "12.8")
-    assert found.reasons == ("It is the newest that the matrices know within <2.10.",)
+    assert found.reasons == ("It is the newest that the tables know within <2.10.",)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +123,7 @@ def test_the_wheels_of_every_other_major_go_before_a_build_for_13():
 
 def test_builds_that_are_passed_over_for_one_reason_share_a_line():
     (reason,) = recommendation("torch", machine(driver=OLD_DRIVER)).reasons
-    assert reason.startswith("Not 2.16.0 for CUDA 13.2: it uses CUDA 13.2, which needs driver 580")
-    assert reason.endswith("2. The same goes for 2.15.0 for CUDA 13.2, 2.14.1 for CUDA 13.0 and 2.14.1 for CUDA 13.2.")
+    assert reason == "Builds for CUDA 13, such as torch 2.16.0, need driver 580.65.06 or later."
 
 
 @pytest.mark.parametrize(
@@ -133,23 +132,26 @@ def test_builds_that_are_passed_over_for_one_reason_share_a_line():
         (
             "torch<2.16",
             with_python(machine(), version=version("3.10.12")),
-            "Not 2.15.0 for CUDA 13.2: it needs Python >=3.11, and this is 3.10.12.",
+            "2.15.0 for CUDA 13.2 does not fit: it needs Python >=3.11, and this is 3.10.12.",
         ),
         (
             "torch<2.8",
             machine(gpus=["RTX 5090"]),
-            "Not 2.7.1 for CUDA 12.6: it has no code for RTX 5090 (12.0): it is built for sm_50 sm_60 sm_70 sm_75 "
+            "2.7.1 for CUDA 12.6 does not fit: it has no code for RTX 5090 (12.0): "
+            "it is built for sm_50 sm_60 sm_70 sm_75 "
             "sm_80 sm_86 sm_90.",
         ),
         (
             "cuda<13.1",
             VOLTA,
-            "Not CUDA 13.0: it uses CUDA 13.0, which starts at capability 7.5 and so drops Tesla V100 (7.0).",
+            "CUDA 13.0 does not fit: it uses CUDA 13.0, which no longer supports Tesla V100 (7.0): "
+            "it needs compute capability 7.5 or later.",
         ),
         (
             "cuda==12.6",
             machine(gpus=["RTX 5090"]),
-            "Not CUDA 12.6: it can't compile for RTX 5090 (12.0): its newest target is sm_90.",
+            "CUDA 12.6 does not fit: it can't compile for RTX 5090 (12.0): "
+            "the newest architecture that it knows is sm_90.",
         ),
     ],
     ids=["Python", "GPU code", "a dropped GPU", "a new GPU"],
@@ -180,7 +182,7 @@ def test_each_range_of_pythons_has_its_own_line_up_to_six():
         ({}, "Not checked against a machine's driver and gpu: give --driver and --gpu."),
         ({"driver": "580"}, "Not checked against a machine's gpu: give --gpu."),
         ({"gpus": ("T4",)}, "Not checked against a machine's driver: give --driver."),
-        ({"driver": "580", "gpus": ("T4",), "require": ("torch<1",)}, "It is the newest that the matrices know."),
+        ({"driver": "580", "gpus": ("T4",), "require": ("torch<1",)}, "It is the newest that the tables know."),
     ],
     ids=["neither", "a driver", "a GPU", "both"],
 )
@@ -213,7 +215,7 @@ def test_when_nothing_fits_the_least_change_is_named(text, snapshot, last):
 
 @pytest.mark.parametrize("text", ["torch>99", "torch<1.13", "cuda<11.8"])
 def test_a_bound_that_no_installable_build_meets(text):
-    assert recommendation(text, machine()).reasons[0] == f"The matrices offer no build of {text}."
+    assert recommendation(text, machine()).reasons[0] == f"The tables offer no build of {text}."
 
 
 def test_an_unknown_platform_is_taken_for_linux_on_x86():
@@ -235,18 +237,19 @@ def test_the_installed_branch_is_not_named_as_another_driver():
 
 
 def test_two_builds_share_a_line_too():
-    (reason,) = recommendation("torch<2.15", machine(driver=OLD_DRIVER)).reasons
+    (reason,) = recommendation("torch<2.15", VOLTA).reasons
     assert reason.endswith(". The same goes for 2.14.1 for CUDA 13.2.")
 
 
 def test_a_long_line_of_builds_is_cut_short():
-    assert recommendation("torch", machine(driver="470.256.02")).reasons[0].endswith("2.14.1 for CUDA 13.0 and 8 more.")
+    reasons = recommendation("torch", machine(driver="470.256.02", gpus=["RTX 5090"])).reasons
+    assert reasons[2].endswith("2.5.1 for CUDA 11.8 and 6 more.")
 
 
 @pytest.mark.parametrize(
     ("driver", "gpu", "words"),
     [
-        ("535", "B200", "Driver 535 is from before B200's generation"),
+        ("535", "B200", "Driver 535 is too old for B200's generation"),
         ("580", "K80", "Driver 580 has dropped Tesla K80"),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 from gpucompat.model.consumer import Copy
 from gpucompat.model.host import Answer, DriverFile
 from gpucompat.model.result import Fix
+from gpucompat.model.running import Watched
 from tests.support.snapshots import (
     NOTHING,
     fix_of,
@@ -15,6 +16,7 @@ from tests.support.snapshots import (
     load,
     machine,
     on_path,
+    result_of,
     user,
     version,
     with_driver,
@@ -212,3 +214,10 @@ def test_a_variable_that_hides_the_gpus_is_unset():
         machine(variables={"CUDA_VISIBLE_DEVICES": ""}), cuda_init=known(Answer(outcome="returned", code=100))
     )
     assert fix_of("gpu-hidden", with_host(snapshot, shell="fish")).commands == ("set -e CUDA_VISIBLE_DEVICES",)
+
+
+def test_a_variable_that_the_job_sets_is_explained_once():
+    watched = Watched("train", status=0, own_variables={"LD_LIBRARY_PATH": ("run.sh:3",), "CUDA_HOME": ("run.sh:4",)})
+    result = result_of(stale(watched=watched))
+    assert result.findings[0].fix.text.endswith("Make the change in run.sh:3.")
+    assert result.remarks == ("The job sets CUDA_HOME itself, in run.sh:4. Any change to it must be made there.",)

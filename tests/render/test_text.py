@@ -45,7 +45,7 @@ def test_a_gate_reassures_only_when_verbose(healthy, verbose):
 @pytest.mark.parametrize("shipped", [False, True])
 def test_the_tables_are_named_unless_they_are_the_shipped_ones(healthy, shipped):
     shown = text.diagnosis(healthy._replace(tables_are_shipped=shipped))
-    assert ("Judged by the" in shown) == (not shipped)
+    assert ("Checked against the" in shown) == (not shipped)
 
 
 @pytest.mark.parametrize(

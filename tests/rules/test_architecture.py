@@ -279,7 +279,10 @@ def test_cuda_drops_gpu(consumers, gpus, expected):
 @pytest.mark.parametrize(("gpu", "text"), [("7.0", "Use CUDA 12.9 or earlier."), ("1.3", "Use an earlier CUDA.")])
 def test_the_last_cuda_for_a_dropped_gpu_is_named(gpu, text):
     found = finding_of("cuda-drops-gpu", machine(user("CUDA", kind="toolkit", cuda="13.0.88"), gpus=[gpu]))
-    assert found.message == f"CUDA 1.0 uses CUDA 13.0, which starts at capability 7.5 and so drops {gpu} ({gpu})."
+    assert (
+        found.message
+        == f"CUDA 1.0 uses CUDA 13.0, which no longer supports {gpu} ({gpu}): it needs compute capability 7.5 or later."
+    )
     assert (found.cause, found.fix) == ("gpu-arch", Fix(text=text))
 
 
@@ -304,7 +307,7 @@ def test_toolkit_predates_gpu(cuda, gpu, others, build, expected):
 @pytest.mark.parametrize(("gpu", "text"), [("12.0", "Use CUDA 12.8 or later."), ("19.0", "Use a newer CUDA.")])
 def test_the_first_cuda_for_a_new_gpu_is_named(gpu, text):
     found = finding_of("toolkit-predates-gpu", machine(user("CUDA", kind="toolkit", cuda="12.4.131"), gpus=[gpu]))
-    assert found.message == f"CUDA 1.0 can't compile for {gpu} ({gpu}): its newest target is sm_90."
+    assert found.message == f"CUDA 1.0 can't compile for {gpu} ({gpu}): the newest architecture that it knows is sm_90."
     assert (found.cause, found.fix) == ("gpu-arch", Fix(text=text))
 
 
@@ -334,7 +337,10 @@ def test_cudnn_drops_gpu(snapshot, expected):
 
 def test_a_cudnn_that_has_dropped_the_gpu():
     found = finding_of("cudnn-drops-gpu", with_cudnn("9.17.1"))
-    assert found.message == "app 1.0 loads cuDNN 9.17.1, which starts at capability 7.5 and so drops Tesla V100 (7.0)."
+    assert (
+        found.message
+        == "app 1.0 loads cuDNN 9.17.1, which no longer supports Tesla V100 (7.0): it needs compute capability 7.5 or later."
+    )
     assert (found.cause, found.fix) == ("gpu-arch", Fix(text="Install an earlier cuDNN of the same major."))
 
 

@@ -48,7 +48,7 @@ def test_who_wants_it(others, requires, options, expected):
 def test_an_optional_use_says_whom_it_hits_and_is_an_error_once_it_is_named():
     snapshot = environment(BROKEN, package("app"), requires={"app": ("quill",)})
     message = finding_of("library-missing", snapshot).message
-    assert message.endswith("It came with app. This hits only code that uses quill on the GPU.")
+    assert message.endswith("It came with app. This affects only code that uses quill on the GPU.")
     assert headlines(snapshot, packages=("Quill",)) == [("library-missing", "error")]
     assert headlines(snapshot, packages=("app",)) == [("library-missing", "warning")]
 

@@ -210,7 +210,7 @@ def test_the_versions_can_refute_a_line():
         "The log suggests that the driver is too old for this CUDA, but the versions given rule that out."
     )
     assert found.candidates == ("gpu-not-visible", "driver-stub", "forward-compat")
-    assert found.fix.text == "Run doctor where it fails."
+    assert found.fix.text == "Run `gpucompat doctor` where it fails."
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,8 @@ def test_extension_mismatch(fields, expected):
         ),
         pytest.param(
             OLD_PIN,
-            "was built for torch==2.8.0, and torch 2.9.1+cu128 is installed, though its symbols resolve",
+            "was built for torch==2.8.0, and torch 2.9.1+cu128 is installed, though every symbol that it needs "
+            "is there",
             ("it asks for: torch==2.8.0",),
             id="a pin",
         ),

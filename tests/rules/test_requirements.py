@@ -49,7 +49,7 @@ def test_the_cause_is_that_of_the_thing_required(name, cause):
 
 @pytest.mark.parametrize(
     ("cuda", "reason"),
-    [("12", "cuda is 12, which is too coarse to compare"), (UNREADABLE, "unknown (it could not be read)")],
+    [("12", "cuda is 12, which has too few digits to compare"), (UNREADABLE, "unknown (it could not be read)")],
     ids=["too coarse", "unknown"],
 )
 def test_an_undecided_requirement_says_why(cuda, reason):

@@ -64,11 +64,14 @@ def test_one_bad_card_is_one_finding():
     [
         (trial("failed", step="context"), "Creating a context fails on GPU 0."),
         (trial("hung", 1), "A small kernel hangs on GPU 1."),
-        (trial("crashed", step="cublas"), "A cuBLAS product crashes on GPU 0."),
+        (trial("crashed", step="cublas"), "A cuBLAS multiplication crashes on GPU 0."),
         (trial("failed", step="cudnn"), "Creating a cuDNN handle fails on GPU 0."),
         (trial("failed", step="curand", subject="app"), "In app, cuRAND fails on GPU 0."),
         (trial("crashed", None, "import", subject="torch"), "In torch, the import crashes."),
-        (trial("wrong", step="operation", subject="jax"), "In jax, a matrix product gives a wrong result on GPU 0."),
+        (
+            trial("wrong", step="operation", subject="jax"),
+            "In jax, a matrix multiplication gives a wrong result on GPU 0.",
+        ),
         (trial("failed", None, "linking"), "Linking fails."),
     ],
     ids=lambda value: value.step if isinstance(value, Trial) else "",

@@ -247,7 +247,9 @@ def test_our_own_output_keeps_its_finding(site, command):
     printed = run(*command, *options).out.partition("<details><summary>Snapshot")[0]
     result = gpucompat.explain(f"Hello, I ran it:\n\n{printed}\nThanks!")
     first = result.findings[0]
-    assert (result.verdict, first.id, first.cause) == ("environment", "wheel-overwritten", "cuda-mixed")
+    # Plain `doctor` names only the cause.
+    rule = "cuda-mixed" if command == ["doctor"] else "wheel-overwritten"
+    assert (result.verdict, first.id, first.cause) == ("environment", rule, "cuda-mixed")
     assert (len(result.findings), first.fix.commands) == (1, ("gpucompat doctor",))
 
 

@@ -33,7 +33,7 @@ def _the_command(case: Case) -> list[tuple[str, Watched]]:
     return [("command", watched)] if watched and watched.status is not None else []
 
 
-@rule("mapped-file-changed", "library-missing", _the_process)
+@rule("mapped-file-changed", "library-missing", _the_process, question="whether files changed under the running job")
 def mapped_file_changed(watched: Watched, case: Case) -> Verdict:
     """A running job uses files of CUDA that have been deleted or replaced since it loaded them.
 
@@ -77,7 +77,7 @@ def _how_it_changed(outdated: Outdated, case: Case) -> str:
     return outdated.name
 
 
-@rule("restart-needed", "package-mismatch", _the_caller)
+@rule("restart-needed", "package-mismatch", _the_caller, question="whether this Python must be restarted")
 def restart_needed(caller: Caller, case: Case) -> Verdict:
     """A package or a CUDA library was changed on disk after the interpreter that calls `diagnose` had loaded it.
 
@@ -100,7 +100,13 @@ def _signal_of(status: int) -> int | None:
     return status - _OF_A_SHELL if status - _OF_A_SHELL in (*_REQUESTS_TO_END, *_CRASHES, _KILL) else None
 
 
-@rule("command-failed", "application", _the_command, tags=[Tag.CONSEQUENCE, Tag.OF_USERS_INPUT])
+@rule(
+    "command-failed",
+    "application",
+    _the_command,
+    tags=[Tag.CONSEQUENCE, Tag.OF_USERS_INPUT],
+    question="why the command failed",
+)
 def command_failed(watched: Watched, case: Case) -> Verdict:
     """The command after `--` failed, and neither its output nor any other finding says why.
 

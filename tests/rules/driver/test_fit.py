@@ -103,12 +103,12 @@ def test_too_old_follows_from_a_refused_cuda_compat():
 @pytest.mark.parametrize(
     ("changes", "ending", "evidence"),
     [
-        param({"ceiling": "12.2"}, "535.104.05 stops at CUDA 12.2.", ["the driver's CUDA"], id="reported"),
-        param({}, "535.104.05 stops at CUDA 12.2.", ["driver", "floor"], id="from the table"),
-        param({"driver": "536.1"}, "536.1 is older.", ["driver", "floor"], id="not in the table"),
+        param({"ceiling": "12.2"}, "driver 535.104.05 runs CUDA 12.x, not 13.", ["the driver's CUDA"], id="reported"),
+        param({}, "driver 535.104.05 runs CUDA 12.x, not 13.", ["driver", "floor"], id="from the table"),
+        param({"driver": "536.1"}, "driver 536.1 is older.", ["driver", "floor"], id="not in the table"),
         param(
             {"driver": UNREADABLE, "ceiling": "12.2"},
-            "this one stops at CUDA 12.2.",
+            "this driver runs CUDA 12.x, not 13.",
             ["the driver's CUDA"],
             id="no number",
         ),
@@ -123,7 +123,7 @@ def test_too_old_says_what_is_needed_and_what_is_there(changes, ending, evidence
 
 def test_the_floor_cites_its_first_source():
     floor = finding("driver-too-old", machine_with(APP, driver="535.104.05")).evidence[-1]
-    assert floor.startswith("floor: 580.65.06 (https://docs.nvidia.com/")
+    assert floor.startswith("the oldest driver for it: 580.65.06 (https://docs.nvidia.com/")
     assert " ; " not in floor
 
 
@@ -176,8 +176,8 @@ def test_a_toolkit_matters_only_to_builds():
     snapshot = machine_with(consumer(), consumer("toolkit", "13.0", "13.0", kind="toolkit"), driver="535.104.05")
     unused = finding("driver-too-old", snapshot)
     assert unused.severity == "note"
-    assert unused.message.startswith("Programs built with toolkit 13.0 need driver 580.65.06 or later")
-    assert unused.fix.text.startswith("Nothing, unless you compile")
+    assert unused.message.startswith("The unused toolkit 13.0 needs driver 580.65.06 or later")
+    assert unused.fix.text.startswith("Update the driver only if you compile")
     assert finding("driver-too-old", snapshot, build=True).severity == "error"
 
 
@@ -259,14 +259,14 @@ def test_unfit_needs_the_gpus_capability():
 def test_a_dropped_gpu_is_told_its_last_branch(capability, last):
     found = finding("driver-unfit-for-gpu", image(), driver="590", gpus=(capability,))
     assert (found.cause, found.subject, labels(found)) == ("gpu-arch", "GPU 0", ["driver", "capability"])
-    assert found.message == f"Driver 590 has dropped capability {capability}."
+    assert found.message == f"Driver 590 no longer supports capability {capability}."
     assert found.fix.text == f"The last branch that drives it is {last}."
 
 
 def test_a_new_gpu_is_told_its_first_cuda():
     found = finding("driver-unfit-for-gpu", image(), driver="535", gpus=("RTX 5090",))
     assert found.cause == "driver-too-old"
-    assert "Driver 535 is from before" in found.message
+    assert "Driver 535 is too old for" in found.message
     assert found.fix.text == "Use driver 570 or later."
 
 

@@ -159,7 +159,7 @@ def test_missing(snapshot, expected):
 @pytest.mark.parametrize(
     ("snapshot", "words"),
     [
-        param(driverless(), "No NVIDIA driver is installed, and no NVIDIA GPU is in sight", id="nothing"),
+        param(driverless(), "No NVIDIA driver is installed, and no NVIDIA GPU was found", id="nothing"),
         param(driverless(module="580.95.05"), "libcuda is not found, though", id="only the module"),
         param(driverless(nvml_init=0), "libcuda is not found", id="only NVML"),
         param(without_module(cuda_init=UNLOADABLE), "libcuda can't be loaded (file too short)", id="damaged"),

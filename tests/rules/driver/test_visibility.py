@@ -238,7 +238,7 @@ def test_mig_without_an_instance():
 )
 def test_hidden_for_no_reason_that_we_see(changes, advice):
     found = finding("gpu-hidden", machine_with(cuda_init=100, **changes))
-    assert found.message == "The driver is there, and shows CUDA no GPU."
+    assert found.message == "The driver is installed, but CUDA sees no GPU."
     assert advice in found.fix.text
 
 

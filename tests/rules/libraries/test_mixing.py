@@ -125,7 +125,7 @@ def test_what_takes_the_place_of_deleted_files(copies, ending):
     assert (found.id, found.cause) == ("wheel-files-deleted", "cuda-mixed")
     assert found.message == (
         "nvidia-nccl-cu12 2.27.5 is listed as installed, but libnccl.so and its headers are gone, "
-        f"as when its twin for another CUDA is uninstalled.{ending}"
+        f"as happens when the same library's wheel for another CUDA is uninstalled.{ending}"
     )
     assert found.evidence == ("libnccl.so: listed in RECORD, not on disk",)
 
