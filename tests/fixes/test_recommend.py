@@ -179,8 +179,8 @@ def test_each_range_of_pythons_has_its_own_line_up_to_six():
 @pytest.mark.parametrize(
     ("policy", "last"),
     [
-        ({}, "Not checked against a machine's driver and gpu: give --driver and --gpu."),
-        ({"driver": "580"}, "Not checked against a machine's gpu: give --gpu."),
+        ({}, "Not checked against a machine's driver and GPU: give --driver and --gpu."),
+        ({"driver": "580"}, "Not checked against a machine's GPU: give --gpu."),
         ({"gpus": ("T4",)}, "Not checked against a machine's driver: give --driver."),
         ({"driver": "580", "gpus": ("T4",), "require": ("torch<1",)}, "It is the newest that the tables know."),
     ],
@@ -202,7 +202,7 @@ def test_what_was_not_checked_is_said(policy, last):
         ("torch", machine(driver=UNREADABLE, gpus=["3.0"]), "No published build in the matrices fits this GPU"),
         ("torch", machine(os="macos"), "Nothing fits: there is no CUDA for macOS."),
         ("cuda", with_host(machine(), variant=known("jetson")), "Nothing fits: Jetson needs NVIDIA's own builds"),
-        ("torch", with_host(machine(), machine=known("aarch64")), "Nothing fits: the matrices list builds for x86-64"),
+        ("torch", with_host(machine(), machine=known("aarch64")), "Nothing fits: the tables list builds for x86-64"),
         ("jax", machine(os="windows"), "Nothing fits: it has no current CUDA build for Windows; use WSL 2."),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
@@ -248,10 +248,7 @@ def test_a_long_line_of_builds_is_cut_short():
 
 @pytest.mark.parametrize(
     ("driver", "gpu", "words"),
-    [
-        ("535", "B200", "Driver 535 is too old for B200's generation"),
-        ("580", "K80", "Driver 580 has dropped Tesla K80"),
-    ],
+    [("535", "B200", "Driver 535 is too old for B200"), ("580", "K80", "Driver 580 no longer supports Tesla K80")],
 )
 def test_nothing_fits_a_driver_that_can_not_run_the_gpu(driver, gpu, words):
     found = recommendation("torch", machine(), driver=driver, gpus=(gpu,))

@@ -338,8 +338,8 @@ def test_cudnn_drops_gpu(snapshot, expected):
 def test_a_cudnn_that_has_dropped_the_gpu():
     found = finding_of("cudnn-drops-gpu", with_cudnn("9.17.1"))
     assert (
-        found.message
-        == "app 1.0 loads cuDNN 9.17.1, which no longer supports Tesla V100 (7.0): it needs compute capability 7.5 or later."
+        found.message == "app 1.0 loads cuDNN 9.17.1, which no longer supports Tesla V100 (7.0): "
+        "it needs compute capability 7.5 or later."
     )
     assert (found.cause, found.fix) == ("gpu-arch", Fix(text="Install an earlier cuDNN of the same major."))
 

@@ -193,13 +193,12 @@ class _Edit:
         # It is enough to lock at the end, which a sync does by itself.
         commands = [one for one in commands if one != lock]
         commands += [lock] if self._case.knowledge.basis == "predicted" else self._sync()
+        to_add = f"First add these lines to {self._file}, merging them with any table or key of the same name."
         remark = sentences(
             f"This changes the {_TITLES[self._manager]} project, so the next sync keeps it." if is_edited else "",
             obstacle,
             _AFTER_AN_OVERRIDE if self._manager == "pixi" and self._kept_out() else "",
-            f"First add these lines to {self._file}, merging them with any table or key of the same name."
-            if lines
-            else "",
+            to_add if lines else "",
         )
         return Instructions(tuple(commands), remark, file=self._file if lines else "", lines=tuple(lines))
 

@@ -246,14 +246,19 @@ def _least_change(case: Case, wanted: Requirement, candidates: list[Build]) -> s
     )
 
 
+def not_checked_against(case: Case) -> str:
+    """A sentence on the driver and the GPU, if either is not known."""
+    unknown = [name for name, fact in (("driver", case.driver.version), ("GPU", case.snapshot.gpus)) if not fact.get()]
+    if not unknown:
+        return ""
+    options = listing(f"--{name.lower()}" for name in unknown)
+    return f"Not checked against a machine's {listing(unknown)}: give {options}."
+
+
 def _why_this(case: Case, wanted: Requirement, objections: list[_Objection]) -> list[str]:
     within = f" within {wanted.specifier}" if wanted.specifier else ""
     reasons = _passed_over(objections) or [f"It is the newest that the tables know{within}."]
-    unknown = [name for name, fact in (("driver", case.driver.version), ("gpu", case.snapshot.gpus)) if not fact.get()]
-    if unknown:
-        options = listing(f"--{name}" for name in unknown)
-        reasons.append(f"Not checked against a machine's {listing(unknown)}: give {options}.")
-    return reasons
+    return [*reasons, not_checked_against(case)]
 
 
 def _why_none(case: Case, wanted: Requirement, objections: list[_Objection]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpucompat.fixes import builds, managed
-from gpucompat.fixes.recommend import Recommendation
+from gpucompat.fixes.recommend import Recommendation, not_checked_against
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.stack import Pin, Solution, Solver, Wish
 from gpucompat.fixes.steps.base import Change, as_shared
@@ -205,11 +205,8 @@ def _caveats(solution: Solution, case: Case) -> list[str]:
         found.append(f"{listing(compiled)} is compiled as it is installed, with {toolkit}. That was not checked.")
     for lack in solution.snapshot.prediction.lacks if solution.snapshot.prediction else ():
         found.append(f"{lack.consumer} also needs {listing(lack.libraries)} from the machine.")
-    unknown = [name for name, fact in (("driver", case.driver.version), ("gpu", case.snapshot.gpus)) if not fact.get()]
-    if unknown:
-        found.append(
-            f"Not checked against a machine's {listing(unknown)}: give {listing(f'--{one}' for one in unknown)}."
-        )
+    if unchecked := not_checked_against(case):
+        found.append(unchecked)
     return found
 
 
