@@ -4,10 +4,12 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Iterable
 
 
-def write(path: str, data: bytes) -> None:
+def write(path: str, data: bytes | Iterable[bytes]) -> None:
     """Raises OSError."""
+    pieces = [data] if isinstance(data, bytes) else data
     try:
         mode: int | None = os.stat(path).st_mode
     except FileNotFoundError:
@@ -18,7 +20,7 @@ def write(path: str, data: bytes) -> None:
         if hasattr(os, "O_NONBLOCK"):
             os.set_blocking(descriptor, True)
         with os.fdopen(descriptor, "wb") as stream:
-            stream.write(data)
+            stream.writelines(pieces)
         return
     if mode is not None and not os.access(path, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
@@ -26,7 +28,7 @@ def write(path: str, data: bytes) -> None:
     scratch = os.path.join(os.path.dirname(target), f".gpucompat-{os.urandom(6).hex()}.tmp")
     try:
         with open(scratch, "xb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         if mode is not None:

@@ -30,6 +30,7 @@ class Image(NamedTuple):
     folder: str
     command: tuple[str, ...] = ()
     others: int = 0  # how many more images for this platform the archive holds
+    name: str = ""  # its tag, if it was saved by one
 
 
 def _get(table: Any, key: str, kind: type) -> Any:
@@ -76,33 +77,42 @@ def _image(read: Reader, config_name: str, layers: list[Layer]) -> Image:
 
 
 def _of_docker(read: Reader, entry: Any) -> Image:
-    return _image(read, _get(entry, "Config", str), [Layer(str(name)) for name in _get(entry, "Layers", list)])
+    image = _image(read, _get(entry, "Config", str), [Layer(str(name)) for name in _get(entry, "Layers", list)])
+    return image._replace(name=str(next(iter(_get(entry, "RepoTags", list)), "")))
+
+
+def _tag_of(descriptor: Any) -> str:
+    annotations = _get(descriptor, "annotations", dict)
+    tag = annotations.get("io.containerd.image.name") or annotations.get("org.opencontainers.image.ref.name") or ""
+    # Docker writes the whole name of what its users know as app:1.
+    return str(tag).removeprefix("docker.io/").removeprefix("library/")
 
 
 def _oci_images(read: Reader) -> list[Image]:
-    images, waiting = [], [_document(read, "index.json")]
+    images, waiting = [], [(_document(read, "index.json"), "")]
     budget = MOST_MANIFESTS
     while waiting:
-        document = waiting.pop(0)
+        document, tag = waiting.pop(0)
         if _get(document, "config", dict):
             listed = _get(document, "layers", list)
             layers = [Layer(_blob_name(layer), size=_get(layer, "size", int) or None) for layer in listed]
-            images.append(_image(read, _blob_name(document["config"]), layers))
+            images.append(_image(read, _blob_name(document["config"]), layers)._replace(name=tag))
         for descriptor in _get(document, "manifests", list):
             if (budget := budget - 1) < 0:
                 raise FormatError(f"it has more than {MOST_MANIFESTS} manifests")
             # `docker save` keeps a whole multi-platform index, with the blobs of only some platforms.
             if read(_blob_name(descriptor)) is not None:
-                waiting.append(_document(read, _blob_name(descriptor)))
+                waiting.append((_document(read, _blob_name(descriptor)), tag or _tag_of(descriptor)))
     return images
 
 
-def choose(read: Reader, platform: str | None, machine: str) -> Image:
-    """The image for `platform`; by default for this machine's architecture, else x86-64, else the first."""
+def _linux_images(read: Reader) -> list[Image]:
     if read("index.json") is not None:
         images = _oci_images(read)
     elif read("manifest.json") is not None:
-        listed = _get({"images": _document(read, "manifest.json")}, "images", list)[:MOST_MANIFESTS]
+        listed = _get({"images": _document(read, "manifest.json")}, "images", list)
+        if len(listed) > MOST_MANIFESTS:
+            raise FormatError(f"it has more than {MOST_MANIFESTS} manifests")
         images = [_of_docker(read, entry) for entry in listed]
     else:
         raise FormatError("it has neither index.json nor manifest.json, so it is no `docker save` or OCI archive")
@@ -110,6 +120,11 @@ def choose(read: Reader, platform: str | None, machine: str) -> Image:
     images = [image for image in images if image.platform.startswith("linux/")]
     if not images:
         raise FormatError("it holds no Linux image")
+    return images
+
+
+def _of_one_platform(images: list[Image], platform: str | None, machine: str) -> list[Image]:
+    """Those for `platform`; by default for this machine's architecture, else x86-64, else the first one's."""
     wanted = [ARCHITECTURES.get(machine, machine), "amd64"]
     if platform:
         name = platform.removeprefix("linux/").partition("/")[0]
@@ -117,6 +132,30 @@ def choose(read: Reader, platform: str | None, machine: str) -> Image:
     chosen = [image for name in wanted for image in images if image.platform == f"linux/{name}"]
     if platform and not chosen:
         raise FormatError(f"it has no image for {platform}, only {', '.join(sorted({i.platform for i in images}))}")
-    first = (chosen or images)[0]
-    # One image may be listed under several tags.
-    return first._replace(others=len({image.layers for image in images if image.platform == first.platform}) - 1)
+    return [image for image in images if image.platform == (chosen or images)[0].platform]
+
+
+def _distinct(images: list[Image]) -> list[Image]:
+    """One image may be listed under several tags."""
+    found: list[Image] = []
+    for image in images:
+        if not any(image._replace(name=other.name) == other for other in found):
+            found.append(image)
+    return found
+
+
+def choose(read: Reader, platform: str | None, machine: str) -> Image:
+    """The first image for the platform."""
+    first, *others = _distinct(_of_one_platform(_linux_images(read), platform, machine))
+    return first._replace(others=len(others))
+
+
+def each(read: Reader, platform: str | None, machine: str) -> list[Image]:
+    """Every image for `platform`. Without one, each tag gives its own platform, so that no tag is left out."""
+    images = _linux_images(read)
+    if platform:
+        return _distinct(_of_one_platform(images, platform, machine))
+    by_tag: dict[str, list[Image]] = {}
+    for image in images:
+        by_tag.setdefault(image.name, []).append(image)
+    return _distinct([image for tagged in by_tag.values() for image in _of_one_platform(tagged, None, machine)])

@@ -68,6 +68,7 @@ class Where(NamedTuple):
     cmake: tuple[str, ...] = ()  # build folders
     job: "Job | None" = None
     packages: tuple[str, ...] = ()  # that are judged even if the job did not load them
+    opened: Callable[[], Machine] | None = None  # gives `image`, where the caller has read it already
 
 
 class _HostFacts(NamedTuple):
@@ -126,6 +127,8 @@ class Collector:
 
     def _inspect(self, where: Where, work: Callable[[Machine], T]) -> T:
         _refuse_contradictions(where)
+        if where.opened:
+            return work(_with_settings(where.opened(), where))
         if where.image is not None:
             from gpucompat.system.image import open_image
 

@@ -5,20 +5,24 @@ temporary file that has no name, so it is gone when we end, however we end.
 https://github.com/opencontainers/image-spec/blob/main/layer.md
 """
 
+import contextlib
 import errno
+import hashlib
 import os
 import platform
 import posixpath
+import stat
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, Union
 
 from gpucompat.formats import image_manifest, tar
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
 from gpucompat.model.errors import InputError
-from gpucompat.system import streams
+from gpucompat.system import inputs, piped, streams
 from gpucompat.system.files import LARGEST_TEXT, MOST_LINKS, Entry, Kind, ResolvingFiles, RootFiles, open_regular
 from gpucompat.system.machine import DEFAULT_PATH, Machine, Progress
 
@@ -59,10 +63,14 @@ class _Spool:
 
 
 class ImageFiles(ResolvingFiles):
-    def __init__(self) -> None:
+    def __init__(self, top: _Folder | None = None) -> None:
         super().__init__()
-        self._top: _Folder = {}
+        self._top: _Folder = top or {}
         self._entries = self._name_bytes = 0
+
+    def afresh(self) -> "ImageFiles":
+        """The same files for another diagnosis, which must not inherit what this one could not read."""
+        return ImageFiles(self._top)
 
     def _find(self, path: str) -> _Node | _Folder | None:
         node: _Node | _Folder | None = self._top
@@ -124,6 +132,7 @@ class ImageFiles(ResolvingFiles):
         report: streams.Report,
         limit: int,
         without_end: Callable[[], None] = lambda: None,
+        has_holes: bool = False,
     ) -> int:
         """Returns the layer's unpacked size."""
         packed = streams.unpacked(blob, limit, report) if spool else None
@@ -151,6 +160,8 @@ class ImageFiles(ResolvingFiles):
                 folder[name] = _Node(member.kind, layer, link=member.link)
             elif packed and spool:
                 folder[name] = _keep(member, layer, packed, spool)
+            elif has_holes and _is_a_hole(member, blob, stream.position):
+                folder[name] = _Node("file", layer, size=member.size)
             else:
                 folder[name] = _Node("file", layer, size=member.size, store=blob, offset=stream.position)
         return stream.position
@@ -159,11 +170,15 @@ class ImageFiles(ResolvingFiles):
 _DIR = Entry("dir")
 
 
+def _is_a_hole(member: tar.Member, blob: Blob, offset: int) -> bool:
+    return member.size > LARGEST_TEXT and not piped.is_a_program(blob.read_up_to(offset, piped.MAGIC_SIZE))
+
+
 def _keep(member: tar.Member, layer: int, stream: streams.UnpackedStream, spool: _Spool) -> _Node:
     stream.expect(member.size)
-    head = stream.take(min(4, member.size))
+    head = stream.take(min(piped.MAGIC_SIZE, member.size))
     small = member.size <= LARGEST_TEXT and not member.name.endswith((".pyc", ".a"))
-    if not (small or head.startswith((b"\x7fELF", b"MZ"))):
+    if not (small or piped.is_a_program(head)):
         return _Node("file", layer, size=member.size)
     offset = spool.add(head, stream, member.size - len(head))
     return _Node("file", layer, size=member.size, store=spool.blob, offset=offset)
@@ -193,30 +208,41 @@ class _Reporter:
         self._progress = progress
         self._due = time.monotonic() + 1
 
-    def of(self, what: str, size: int) -> streams.Report:
+    def of(self, what: str, size: int | None) -> streams.Report:
         def report(done: int) -> None:
             if time.monotonic() > self._due:
                 self._due = time.monotonic() + 1
-                self._progress(f"reading {what}: {done >> 20} of {size >> 20} MB")
+                of_all = "" if size is None else f" of {size >> 20}"
+                self._progress(f"reading {what}: {done >> 20}{of_all} MB")
 
         return report
 
 
-def _archive(path: str, reporter: _Reporter) -> ResolvingFiles:
-    if os.path.isdir(path):
-        return RootFiles(path)
-    blob = open_regular(path)
+def _unpacked_whole(blob: Blob, reporter: _Reporter) -> Blob:
     if not blob.size:
         raise FormatError("it is empty")
-    report = reporter.of("the archive", blob.size)
-    if packed := streams.unpacked(blob, LARGEST_UNPACKED, report):
-        spool = _Spool()
-        spool.add(b"", packed, None)
-        spool.finish()
-        blob = spool.blob
-    files = ImageFiles()
-    files.add_layer(blob, layer=0, spool=None, report=lambda _: None, limit=LARGEST_UNPACKED)
-    return files
+    packed = streams.unpacked(blob, LARGEST_UNPACKED, reporter.of("the archive", blob.size))
+    if not packed:
+        return blob
+    spool = _Spool()
+    spool.add(b"", packed, None)
+    spool.finish()
+    return spool.blob
+
+
+def _in_place(path: str) -> Blob | None:
+    """None for a pipe."""
+    if path != "-":
+        return None if stat.S_ISFIFO(os.stat(path).st_mode) else open_regular(path)
+    if sys.stdin is None:
+        raise FormatError("standard input is closed")
+    if sys.stdin.isatty():
+        raise FormatError("standard input is a terminal; pipe an image in: docker save IMAGE | gpucompat ... --image -")
+    descriptor = sys.stdin.fileno()
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode) and os.lseek(descriptor, 0, os.SEEK_CUR) == 0:
+        return FileBlob(os.dup(descriptor), status.st_size)
+    return None
 
 
 def _document(archive: ResolvingFiles, name: str) -> bytes | None:
@@ -237,10 +263,10 @@ def _stored(archive: ResolvingFiles, layer: image_manifest.Layer) -> Blob:
     return blob
 
 
-def _refuse_unless_as_built(blob: Blob, layer: image_manifest.Layer) -> None:
+def _refuse_unless_as_built(blob: Blob, layer: image_manifest.Layer, seen: frozenset[str]) -> None:
     """For a layer that lacks tar's end. Digests of all layers would take as long as copying the image."""
-    import hashlib
-
+    if layer.unpacked_digest in seen:
+        return
     if layer.size is not None or streams.unpacked(blob, 0, lambda _: None):
         # Its size has been compared, or its compression has a checksum.
         return
@@ -251,30 +277,96 @@ def _refuse_unless_as_built(blob: Blob, layer: image_manifest.Layer) -> None:
         raise FormatError("it is cut off" if blob.size else "it is empty")
 
 
-def open_image(path: str, wanted_platform: str | None, progress: Progress) -> Machine:
-    reporter, files, left = _Reporter(progress), ImageFiles(), LARGEST_UNPACKED
-    try:
-        archive = _archive(path, reporter)
-        image = image_manifest.choose(partial(_document, archive), wanted_platform, platform.machine())
-        layers = [_stored(archive, layer) for layer in image.layers]
+class Image(NamedTuple):
+    """With its layers read."""
+
+    files: ImageFiles
+    listed: image_manifest.Image
+
+    def machine(self) -> Machine:
+        """For one diagnosis."""
+        files, listed = self.files.afresh(), self.listed
+        if listed.others:
+            why = f"it holds {listed.others + 1} images, and only the first was judged; `gpucompat check` judges each"
+            files.unread.add("the rest of the archive", why, "verdict")
+        environ = {"PATH": DEFAULT_PATH, **listed.environ}
+        return Machine(
+            source="image", os="linux", files=files, environ=environ, cwd=listed.folder, command=listed.command
+        )
+
+
+class Archive:
+    """A file, a folder or a pipe with images in it; `-` is standard input. It and its methods raise InputError."""
+
+    def __init__(self, path: str, progress: Progress) -> None:
+        self._path = path
+        self._reporter = _Reporter(progress)
+        self._copy: piped.Copy | None = None
+        with self._refusing():
+            self._files = RootFiles(path) if path != "-" and os.path.isdir(path) else self._members()
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            hint = "; set TMPDIR to a folder with more room" if is_full else ""
+            raise InputError(f"--image {self._path}: {error.strerror or error}{hint}") from None
+        except ValueError as error:
+            why = "it is cut off" if self._copy and not self._copy.has_its_end else error
+            raise InputError(f"--image {self._path}: {why}") from None
+
+    def _members(self) -> ImageFiles:
+        if stored := _in_place(self._path):
+            blob = _unpacked_whole(stored, self._reporter)
+        else:
+            report = self._reporter.of("standard input" if self._path == "-" else self._path, None)
+            with inputs.pipe(self._path) as pipe:
+                self._copy = piped.copy(pipe, LARGEST_UNPACKED, report)
+            blob = self._copy.blob
+        files = ImageFiles()
+        files.add_layer(blob, layer=0, spool=None, report=lambda _: None, limit=LARGEST_UNPACKED)
+        return files
+
+    def first(self, wanted_platform: str | None) -> image_manifest.Image:
+        with self._refusing():
+            return image_manifest.choose(partial(_document, self._files), wanted_platform, platform.machine())
+
+    def each(self, wanted_platform: str | None) -> list[image_manifest.Image]:
+        with self._refusing():
+            return image_manifest.each(partial(_document, self._files), wanted_platform, platform.machine())
+
+    def read(self, listed: image_manifest.Image) -> Image:
+        with self._refusing():
+            return Image(self._layers(listed), listed)
+
+    def _layers(self, listed: image_manifest.Image) -> ImageFiles:
+        files, left = ImageFiles(), LARGEST_UNPACKED
+        layers = [_stored(self._files, layer) for layer in listed.layers]
         spool = _Spool() if any(streams.unpacked(blob, 0, lambda _: None) for blob in layers) else None
-        for number, (layer, blob) in enumerate(zip(image.layers, layers, strict=True), 1):
-            what = f"layer {number} of {len(layers)}"
-            report = reporter.of(what, blob.size)
-            try:
-                verify = partial(_refuse_unless_as_built, blob, layer)
-                left -= files.add_layer(blob, layer=number, spool=spool, report=report, limit=left, without_end=verify)
-            except FormatError as error:
-                raise FormatError(f"{what}: {error}") from None
-        if spool:
-            spool.finish()
-    except OSError as error:
-        hint = "; set TMPDIR to a folder with more room" if error.errno == errno.ENOSPC else ""
-        raise InputError(f"--image {path}: {error.strerror or error}{hint}") from None
-    except ValueError as error:
-        raise InputError(f"--image {path}: {error}") from None
-    if image.others:
-        why = f"it holds {image.others + 1} images, and only the first was judged; save each by itself"
-        files.unread.add("the rest of the archive", why, "verdict")
-    environ = {"PATH": DEFAULT_PATH, **image.environ}
-    return Machine(source="image", os="linux", files=files, environ=environ, cwd=image.folder, command=image.command)
+        seen = self._copy.digests if self._copy else frozenset()
+        try:
+            for number, (layer, blob) in enumerate(zip(listed.layers, layers, strict=True), 1):
+                what = f"layer {number} of {len(layers)}"
+                try:
+                    left -= files.add_layer(
+                        blob,
+                        layer=number,
+                        spool=spool,
+                        report=self._reporter.of(what, blob.size),
+                        limit=left,
+                        without_end=partial(_refuse_unless_as_built, blob, layer, seen),
+                        has_holes=self._copy is not None,
+                    )
+                except FormatError as error:
+                    raise FormatError(f"{what}: {error}") from None
+        finally:
+            if spool:
+                spool.finish()
+        return files
+
+
+def open_image(path: str, wanted_platform: str | None, progress: Progress) -> Machine:
+    archive = Archive(path, progress)
+    return archive.read(archive.first(wanted_platform)).machine()

@@ -26,6 +26,13 @@ def _open_pipe(path: str) -> BinaryIO:
     return stream
 
 
+def pipe(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    """Standard input for `-`, which stays open, or else a FIFO. Raises OSError."""
+    if path == "-":
+        return contextlib.nullcontext(sys.stdin.buffer)
+    return open(path, "rb") if sys.platform == "win32" else _open_pipe(path)
+
+
 @contextlib.contextmanager
 def opened(path: str, pipes: bool = False) -> Iterator[BinaryIO]:
     """`-` is standard input."""

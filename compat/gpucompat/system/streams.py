@@ -6,12 +6,13 @@ import subprocess
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from gpucompat.formats import compression
 from gpucompat.formats.blob import Blob, FormatError
 
 CHUNK = 1 << 20
+_MAGIC_SIZE = 6
 Report = Callable[[int], None]
 
 
@@ -36,17 +37,35 @@ class UnpackedStream:
     def __init__(self, chunks: Iterator[bytes], limit: int) -> None:
         self._chunks, self._limit = chunks, limit
         self._chunk, self._at = b"", 0
+        self._damage = ""
         self.position = 0
 
     def take(self, size: int) -> bytes:
         data = self._chunk[self._at : self._at + size]
         self._at += len(data)
-        while len(data) < size and (chunk := next(self._chunks, None)) is not None:
-            self._chunk, self._at = chunk, min(len(chunk), size - len(data))
-            data += chunk[: self._at]
+        if len(data) < size:
+            data = self._filled(data, size)
         self.position += len(data)
         self.expect(0)
         return data
+
+    def _filled(self, start: bytes, size: int) -> bytes:
+        pieces, left = [start], size - len(start)
+        while left and (chunk := self._next_chunk()) is not None:
+            self._chunk, self._at = chunk, min(len(chunk), left)
+            pieces.append(chunk[: self._at])
+            left -= self._at
+        return b"".join(pieces)
+
+    def _next_chunk(self) -> bytes | None:
+        # A generator that has raised only ends, which a later read would take for a cut.
+        if self._damage:
+            raise FormatError(self._damage)
+        try:
+            return next(self._chunks, None)
+        except FormatError as error:
+            self._damage = str(error)
+            raise
 
     def expect(self, size: int) -> None:
         """Refuse at once what would pass the limit."""
@@ -62,19 +81,43 @@ class UnpackedStream:
             size -= taken
 
 
-def unpacked(blob: Blob, limit: int, report: Report) -> UnpackedStream | None:
-    """None if `blob` is not compressed."""
-    magic = blob.read_up_to(0, 6)
+def _unpacking(magic: bytes, chunks: Iterator[bytes]) -> Iterator[bytes] | None:
+    """None if what starts with `magic` is not compressed."""
     if magic.startswith(compression.GZIP_MAGIC):
-        return UnpackedStream(_gunzip(_chunks(blob, report)), limit)
+        return _gunzip(chunks)
     # zstd:chunked layers may start with a skippable frame.
     if magic.startswith(compression.ZSTD_MAGIC) or magic[1:4] == b"\x2a\x4d\x18":
         zstd = compression.zstd_module()
-        chunks = _chunks(blob, report)
-        return UnpackedStream(_unzstd(chunks, zstd) if zstd else _through_zstd_command(chunks), limit)
+        return _unzstd(chunks, zstd) if zstd else _through_zstd_command(chunks)
     if magic.startswith((b"\xfd7zXZ", b"BZh9")):
         raise FormatError("it is compressed with xz or bzip2; unpack it first")
     return None
+
+
+def unpacked(blob: Blob, limit: int, report: Report) -> UnpackedStream | None:
+    """None if `blob` is not compressed."""
+    chunks = _unpacking(blob.read_up_to(0, _MAGIC_SIZE), _chunks(blob, report))
+    return UnpackedStream(chunks, limit) if chunks else None
+
+
+def of_pipe(pipe: BinaryIO, limit: int, report: Report) -> UnpackedStream:
+    """What comes through it, unpacked if it is compressed."""
+    magic = pipe.read(_MAGIC_SIZE)
+    if not magic:
+        raise FormatError("it is empty: nothing came through the pipe")
+
+    def chunks() -> Iterator[bytes]:
+        data, done = magic, 0
+        while data:
+            done += len(data)
+            if done > limit:
+                raise FormatError("it is larger than the limit; see the documentation's limits")
+            report(done)
+            yield data
+            # This gives what has come so far, so a slow writer's bytes are counted and judged as they arrive.
+            data = pipe.read1(CHUNK)  # type: ignore[attr-defined]
+
+    return UnpackedStream(_unpacking(magic, chunks()) or chunks(), limit)
 
 
 def _chunks(blob: Blob, report: Report) -> Iterator[bytes]:

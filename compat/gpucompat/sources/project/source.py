@@ -42,7 +42,7 @@ def _platform(asked: Asked) -> Platform:
     return Platform("windows" if system == "windows" else "linux", _MACHINES[machine], python)
 
 
-def _choices(asked: Asked) -> Choices:
+def choices_of(asked: Asked) -> Choices:
     for setting in asked.build_args:
         if "=" not in setting[1:]:
             raise InputError(f"--build-arg {setting}: write it as NAME=VALUE")
@@ -62,7 +62,7 @@ def _manifest_of(project: Project) -> str:
 
 
 def snapshot_of(path: str, asked: Asked, matrices: Matrices, progress: Callable[[str], None]) -> Snapshot:
-    choices = _choices(asked)
+    choices = choices_of(asked)
     project = reading.read(path, choices)
     project = project._replace(platform=images.platform_in(project.platform, project.image, matrices))
     read: Sequence[Wheel] = ()
