@@ -66,7 +66,7 @@ def test_with_other_leftovers_in_play_all_of_that_major_go():
 
 def test_a_twin_that_is_not_in_this_environment_can_not_be_uninstalled():
     assert fix_of("wheel-overwritten", overwritten(packages={})) == Fix(
-        text="Uninstall nvidia-nccl-cu13 2.30.7, then reinstall nvidia-nccl-cu12 2.27.5."
+        text="Uninstall nvidia-nccl-cu13 2.28.3, then reinstall nvidia-nccl-cu12 2.27.5."
     )
 
 

@@ -198,7 +198,9 @@ def test_the_cpu_distribution_has_overwritten_the_gpu_one(name, cpu, gpu):
     snapshot = rivalry(name, cpu, gpu, **CPU)
     (found,) = result_of(snapshot).findings
     assert (found.id, found.cause, found.severity) == ("rival-packages", "package-mismatch", "error")
-    assert found.message == f"{cpu} and {gpu} are installed together, and the CPU one's files have won."
+    assert (
+        found.message == f"{cpu} and {gpu} are installed together, and the CPU build has overwritten the other's files."
+    )
     assert folded_rules(found) == ["cpu-only-build"]
     assert found.fix.commands == (f"{PIP} uninstall -y {cpu}", f"{PIP} install --force-reinstall --no-deps {gpu}==1.2")
     assert status("rival-packages", without_driver(snapshot)) == "warning"

@@ -104,8 +104,12 @@ def test_too_old_follows_from_a_refused_cuda_compat():
     ("changes", "ending", "evidence"),
     [
         param({"ceiling": "12.2"}, "driver 535.104.05 runs CUDA 12.x, not 13.", ["the driver's CUDA"], id="reported"),
-        param({}, "driver 535.104.05 runs CUDA 12.x, not 13.", ["driver", "floor"], id="from the table"),
-        param({"driver": "536.1"}, "driver 536.1 is older.", ["driver", "floor"], id="not in the table"),
+        param(
+            {}, "driver 535.104.05 runs CUDA 12.x, not 13.", ["driver", "the oldest driver for it"], id="from the table"
+        ),
+        param(
+            {"driver": "536.1"}, "driver 536.1 is older.", ["driver", "the oldest driver for it"], id="not in the table"
+        ),
         param(
             {"driver": UNREADABLE, "ceiling": "12.2"},
             "this driver runs CUDA 12.x, not 13.",
@@ -260,7 +264,7 @@ def test_a_dropped_gpu_is_told_its_last_branch(capability, last):
     found = finding("driver-unfit-for-gpu", image(), driver="590", gpus=(capability,))
     assert (found.cause, found.subject, labels(found)) == ("gpu-arch", "GPU 0", ["driver", "capability"])
     assert found.message == f"Driver 590 no longer supports capability {capability}."
-    assert found.fix.text == f"The last branch that drives it is {last}."
+    assert found.fix.text == f"Use driver {last}, the last that supports it."
 
 
 def test_a_new_gpu_is_told_its_first_cuda():
