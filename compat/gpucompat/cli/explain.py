@@ -37,12 +37,13 @@ def read_texts(paths: list[str]) -> tuple[list[excerpt.Excerpt], Snapshot | None
 
 
 def run(values: Values) -> int:
+    values.setdefault("files", [] if "error" in values else ["-"])
     request = Request(values, forgiving=True)
     # The policy file's requirements are for this project's environment, not for a stranger's paste.
     policy = request.policy._replace(require=tuple(values.get("require", ())))
     check_policy(policy, request.matrices)
     typed = values.get("error", [])
-    texts, facts = read_texts(values.get("files", [] if typed else ["-"]))
+    texts, facts = read_texts(values["files"])
     texts += [excerpt.of_text(text, "-e") for text in typed]
     if "here" in values or request.asks_for_facts():
         facts = request.snapshot()

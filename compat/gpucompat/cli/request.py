@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+from functools import cached_property
 
 from gpucompat.cli import output
-from gpucompat.cli.options import COMMANDS, Values, every
-from gpucompat.cli.subjects import PROBING, Subjects
+from gpucompat.cli.options import COMMANDS, REPEATED, Values, every
+from gpucompat.cli.subjects import PROBING, Subject, Subjects
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.store import Store, data_home
 from gpucompat.model.errors import InputError, did_you_mean
 from gpucompat.model.policy import NamedTarget, Policy
+from gpucompat.model.result import Result
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.sources import policy_file
 from gpucompat.system.watchdog import Watchdog
@@ -18,7 +20,10 @@ _LONGEST_TIMEOUT = 86400
 # Only `check` judges each value of these.
 _SUBJECTS_AND_TARGETS = ("python", "root", "image", "platform", "project", "saved", "driver", "pid")
 # The options whose files we open ourselves, outside any probe.
-_FILES = ("config", "matrices", "image", "project", "log", "files", "output")
+_FILES = ("config", "matrices", "log", "files", "output")
+_FILES_OF_SUBJECTS = ("image", "project")
+_STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
+_READING_STANDARD_INPUT = {"image": "--image", "saved": "--from", "log": "--log", "files": "the text to explain"}
 
 
 def _timeout(given: str | float) -> float:
@@ -39,9 +44,24 @@ def _account_for_repeats(values: Values, gate: bool) -> None:
             output.progress(f"only the last {flag} is used, and not {', '.join(dropped)}")
 
 
-def _files_named(values: Values) -> list[str]:
+def _refuse_standard_input_twice(values: Values) -> None:
+    if "image" not in values:
+        return
+    readers = []
+    for key, reader in _READING_STANDARD_INPUT.items():
+        given = values.get(REPEATED, {}).get(key) or values.get(key, [])
+        readers += [reader for path in ([given] if isinstance(given, str) else given) if path in _STANDARD_INPUT]
+    if len(readers) > 1 and readers[0] == "--image":
+        raise InputError(
+            f"standard input can be read only once, and both {readers[0]} and {readers[1]} ask for it; "
+            "give a file or <(COMMAND) for one"
+        )
+
+
+def _files_named(values: Values, gate: bool) -> list[str]:
     paths: list[str] = []
-    for key in _FILES:
+    # To `check`, a subject that gives no answer is no reason to leave the others unjudged.
+    for key in _FILES if gate else (*_FILES, *_FILES_OF_SUBJECTS):
         paths += values[key] if isinstance(values.get(key), list) else every(values, key)
     return [path for path in paths if path != "-"]
 
@@ -56,11 +76,12 @@ def _current_folder() -> str | None:
 
 class Request:
     def __init__(self, values: Values, gate: bool = False, forgiving: bool = False) -> None:
+        _refuse_standard_input_twice(values)
         _account_for_repeats(values, gate)
         self.values = values
-        self._watchdog = Watchdog(_timeout(values.get("timeout", Policy().timeout)))
-        named, folder = _files_named(values), _current_folder()
-        self._silent = self._watchdog.silent([*named, *([folder] if folder else []), data_home()])
+        self.watchdog = Watchdog(_timeout(values.get("timeout", Policy().timeout)))
+        named, folder = _files_named(values, gate), _current_folder()
+        self._silent = self.watchdog.silent([*named, *([folder] if folder else []), data_home()])
         for path in named:
             if path in self._silent:
                 raise InputError(f"{path}: {self._silent[path]}")
@@ -78,9 +99,9 @@ class Request:
             build=values.get("build", written.build),
             gate=gate,
         )
-        self._watchdog.timeout = self.policy.timeout
+        self.watchdog.timeout = self.policy.timeout
         self.matrices = Matrices(self._store())
-        self.subjects = Subjects(values, self.matrices, self._watchdog)
+        self.subjects = Subjects(values, self.matrices, self.watchdog)
 
     def _written_policy(self, folder: str | None, gate: bool, forgiving: bool) -> Policy:
         if "config" in self.values:
@@ -97,7 +118,7 @@ class Request:
             return Policy()
 
     def _store(self) -> Store:
-        for path, why in self._watchdog.silent(self._written.matrices).items():
+        for path, why in self.watchdog.silent(self._written.matrices).items():
             raise InputError(f"{path}: {why}")
         store = Store(
             (*self._written.matrices, *self.values.get("matrices", ())), update=data_home() not in self._silent
@@ -106,14 +127,31 @@ class Request:
             store.pass_over_update(f"{data_home()}: {self._silent[data_home()]}")
         return store
 
-    def policies(self) -> list[tuple[str, Policy]]:
-        """One for each target, with its name. Each knows of the others."""
+    @cached_property
+    def policies(self) -> dict[str, Policy]:
+        """One for each target, by its name. Each knows of the others."""
         each = self._each_policy()
         targets = [
             NamedTarget(name=name, driver=one.driver, gpus=one.gpus, require=one.require, ignore=one.ignore)
             for name, one in each
         ]
-        return [(name, one._replace(beside=tuple(t for t in targets if t.name != name))) for name, one in each]
+        return {name: one._replace(beside=tuple(t for t in targets if t.name != name)) for name, one in each}
+
+    def refuse_bad_policies(self) -> None:
+        """Before any slow probing."""
+        from gpucompat.engine.evaluate import check_policy
+
+        for policy in self.policies.values():
+            check_policy(policy, self.matrices)
+
+    def judge(self, subject: Subject) -> list[Result]:
+        """A result for each target."""
+        from gpucompat.engine.evaluate import evaluate_each, of_lost_subject
+
+        if subject.snapshot is None:
+            return [of_lost_subject(subject.name, subject.why_lost)._replace(target=name) for name in self.policies]
+        results = evaluate_each(subject.snapshot, self.matrices, self.policies)
+        return [result._replace(subject=subject.name) for result in results]
 
     def _each_policy(self) -> list[tuple[str, Policy]]:
         values, known = self.values, {target.name: target for target in self._written.targets}

@@ -1,12 +1,11 @@
 """The environments, root folders, images and saved snapshots that the options name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain, islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpucompat.cli import output
-from gpucompat.cli.options import Values, every
+from gpucompat.cli.options import Values
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.errors import InputError
 from gpucompat.model.requirement import canonical
@@ -15,18 +14,21 @@ from gpucompat.system.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from gpucompat.sources.machine import Collector, Where
+    from gpucompat.sources.project.source import Asked
+    from gpucompat.system.image import Image
+    from gpucompat.system.machine import Machine
     from gpucompat.system.running.job import Job
 
 PROBING = ("python", "binary", "cmake", "root", "image", "platform", "env", "deep", "project")
 _OF_A_PROJECT = {"extras": "--extra", "groups": "--group", "build_args": "--build-arg", "resolve": "--resolve"}
 _NOT_OF_A_JOB = {"root": "--root", "image": "--image", "saved": "--from", "project": "--project", "all": "--all"}
-_PLACES = ("root", "image", "platform", "project", "python")
 
 
 class Subject(NamedTuple):
     name: str  # "" if it is the only one
     snapshot: Snapshot | None
     why_lost: str = ""
+    refusal: str = ""  # the same as an error, for a run that has no other subject
 
 
 def _refuse_beside_a_job(values: Values) -> None:
@@ -43,6 +45,7 @@ class Subjects:
         self._values = values
         self._matrices = matrices
         self._watchdog = watchdog
+        self.line = output.ProgressLine()
         for key, flag in _OF_A_PROJECT.items():
             if key in values and "project" not in values:
                 raise InputError(f"{flag} is for --project")
@@ -81,18 +84,13 @@ class Subjects:
     def last(self) -> Snapshot:
         """For the commands that take one, where the last value of a repeated option counts."""
         if "saved" not in self._values:
-            return self._snapshot(self._values)
+            return self.snapshot(self._values)
         from gpucompat.sources import saved
 
         self._refuse_probing()
         for path, why in self._watchdog.silent([self._values["saved"]]).items():
             raise InputError(f"{path}: {why}")
         return saved.load(self._values["saved"])
-
-    def each(self) -> Iterator[Subject]:
-        if "saved" in self._values:
-            return self._each_saved()
-        return self._each_place()
 
     def environments(self) -> Iterator[Subject]:
         """Every Python environment that can be found."""
@@ -102,21 +100,38 @@ class Subjects:
         prefixes = self._collector.environments(where)
         if not prefixes:
             raise InputError("--all found no Python environment")
-        for prefix in prefixes:
+        for number, prefix in enumerate(prefixes, 1):
+            self.line.turn_to(f"{number} of {len(prefixes)}: {prefix}")
             try:
                 yield Subject(prefix, self._collector.snapshot(where._replace(python=prefix)))
             except InputError as error:
                 yield Subject(prefix, None, why_lost=str(error))
 
-    def _snapshot(self, values: Values) -> Snapshot:
+    def refuse_mistakes(self, values: Values) -> None:
+        """Those in the options, which must not pass for a subject that can't be read."""
         if "project" not in values:
-            return self._collector.snapshot(self._where(values))
+            self._where(values)
+            return
         from gpucompat.sources.project import source
+
+        source.choices_of(self._asked(values))
+
+    def snapshot(self, values: Values, opened: "Callable[[], Machine] | None" = None) -> Snapshot:
+        """Of the one subject that `values` name. `opened` gives its image, if that has been read."""
+        if "project" not in values:
+            where = self._where(values)
+            return self._collector.snapshot(where._replace(opened=opened or where.opened))
+        from gpucompat.sources.project import source
+
+        return source.snapshot_of(values["project"], self._asked(values), self._matrices, self.line.say)
+
+    def _asked(self, values: Values) -> "Asked":
+        from gpucompat.sources.project.source import Asked
 
         for key in ("binary", "cmake", "root", "image", "env", "deep"):
             if key in values:
                 raise InputError(f"--project judges what is not installed yet, so it can't be used with --{key}")
-        asked = source.Asked(
+        return Asked(
             extras=values.get("extras", ()),
             groups=values.get("groups", ()),
             build_args=values.get("build_args", ()),
@@ -125,29 +140,18 @@ class Subjects:
             resolve="resolve" in values,
             timeout=self._watchdog.timeout,
         )
-        return source.snapshot_of(values["project"], asked, self._matrices, output.progress)
 
-    def _each_place(self) -> Iterator[Subject]:
-        several = {key: given for key in _PLACES if len(given := every(self._values, key)) > 1}
-        for chosen in product(*several.values()):
-            values = self._values | dict(zip(several, chosen, strict=True))
-            yield Subject(" ".join(chosen), self._snapshot(values))
+    def _first_image(self) -> "Machine":
+        return self._image.machine()
 
-    def _each_saved(self) -> Iterator[Subject]:
-        from gpucompat.sources import saved
+    @cached_property
+    def _image(self) -> "Image":
+        """It is read once for all its environments, as a pipe demands."""
+        from gpucompat.system.image import Archive
 
-        self._refuse_probing()
-        paths = every(self._values, "saved")
-        found = saved.load_many(paths, self._watchdog)
-        first_two = list(islice(found, 2))
-        if len(first_two) == 1:
-            name, only = first_two[0]
-            if isinstance(only, str):
-                raise InputError(f"{name}: {only}")
-            yield Subject("", only)
-            return
-        for name, one in chain(first_two, found):
-            yield Subject(name, None, why_lost=one) if isinstance(one, str) else Subject(name, one)
+        with self.line:
+            archive = Archive(self._values["image"], self.line.reading)
+            return archive.read(archive.first(self._values.get("platform")))
 
     def _refuse_probing(self) -> None:
         for key in PROBING:
@@ -158,7 +162,7 @@ class Subjects:
     def _collector(self) -> "Collector":
         from gpucompat.sources.machine import Collector
 
-        return Collector(self._matrices, output.progress, self._watchdog)
+        return Collector(self._matrices, self.line.say, self._watchdog)
 
     def _where(self, values: Values) -> "Where":
         from gpucompat.sources.machine import Where
@@ -177,4 +181,5 @@ class Subjects:
             deep=values.get("deep", False),
             timeout=self._watchdog.timeout,
             our_python=values.get("our_python", False),
+            opened=self._first_image if "image" in values else None,
         )

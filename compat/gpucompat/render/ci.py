@@ -13,6 +13,9 @@ from gpucompat.render.overview import printable
 
 _Level = Literal["error", "warning", "notice"]
 
+JUNIT_START = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="gpucompat">\n'
+JUNIT_END = "</testsuites>\n"
+
 
 class _Case(NamedTuple):
     name: str
@@ -72,14 +75,15 @@ def _suite(name: str, cases: Sequence[_Case]) -> ElementTree.Element:
     return suite
 
 
-def junit(results: Sequence[Result], fail_on: FailOn, gate: bool) -> str:
-    suites = ElementTree.Element("testsuites", name="gpucompat")
-    for result in results:
-        suites.append(_suite(printable(result.label or "gpucompat"), list(_cases(result, fail_on, gate))))
-    ElementTree.indent(suites)
+def junit_suite(result: Result, fail_on: FailOn, gate: bool) -> str:
+    suite = _suite(printable(result.label or "gpucompat"), list(_cases(result, fail_on, gate)))
+    ElementTree.indent(suite, level=1)
     # Written in ASCII, the document is valid UTF-8 whatever the encoding of standard output.
-    document = ElementTree.tostring(suites, encoding="us-ascii", short_empty_elements=False).decode()
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'
+    return f"  {ElementTree.tostring(suite, encoding='us-ascii', short_empty_elements=False).decode()}\n"
+
+
+def junit(results: Sequence[Result], fail_on: FailOn, gate: bool) -> str:
+    return JUNIT_START + "".join(junit_suite(result, fail_on, gate) for result in results) + JUNIT_END
 
 
 def _as_property(text: str) -> str:

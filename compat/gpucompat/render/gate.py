@@ -1,4 +1,4 @@
-"""For a build log: how `check` ended for each subject and target."""
+"""For a build log: how `check` ended for one subject, on each target."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -10,8 +10,8 @@ from gpucompat.render.text import Page, add_finding, add_rest, add_rows
 
 State = Literal["passed", "failed", "undecided"]
 
-_STYLES = {"passed": "good", "failed": "error", "undecided": "warning"}
-_WORST_FIRST: tuple[State, ...] = ("failed", "undecided", "passed")
+STYLES = {"passed": "good", "failed": "error", "undecided": "warning"}
+WORST_FIRST: tuple[State, ...] = ("failed", "undecided", "passed")
 _MOST_LABELS = 6
 
 
@@ -24,12 +24,10 @@ def _rows_omitted(result: Result) -> tuple[str, ...]:
 
 def _findings_once(results: Sequence[Result]) -> list[Finding]:
     """A finding that several results share is given once, with their names before its message."""
-    alike: dict[tuple[str, str, tuple[str, ...]], tuple[Finding, list[str]]] = {}
+    alike: dict[tuple[str, str], tuple[Finding, list[str]]] = {}
     for result in results:
         for finding in result.findings:
-            # Two environments with one fault each need their own commands.
-            commands = finding.fix.commands if result.subject else ()
-            _, labels = alike.setdefault((finding.id, finding.message, commands), (finding, []))
+            _, labels = alike.setdefault((finding.id, finding.message), (finding, []))
             labels.append(result.label)
     if not results[0].label:
         return [finding for finding, _ in alike.values()]
@@ -67,40 +65,38 @@ def _outcome(result: Result, state: State) -> str:
 
 def _add_table(page: Page, results: Sequence[Result], states: Sequence[State]) -> None:
     columns = {
-        "Subject": [result.subject for result in results],
         "Target": [result.target for result in results],
         "Driver": [result.summary["driver"] or "-" for result in results],
         "GPUs": [", ".join(result.summary["gpus"]) or "-" for result in results],
     }
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
     pairs = zip(results, states, strict=True)
-    outcomes = [page.paint(_outcome(result, state), _STYLES[state]) for result, state in pairs]
+    outcomes = [page.paint(_outcome(result, state), STYLES[state]) for result, state in pairs]
     page.table(list(zip(*filled, strict=True)), ["Result", *outcomes])
 
 
 def log(results: Sequence[Result], states: Sequence[State], verbose: bool = False, colour: bool = False) -> str:
     """`states` has one entry for each result."""
     page, first = Page(colour), results[0]
-    if not first.subject:
-        add_rows(page, first, verbose, without=_rows_omitted(first))
-        needs = overview.needs(first)
-        if needs and not first.nothing_to_check:
-            page.say(needs)
+    add_rows(page, first, verbose, without=_rows_omitted(first))
+    needs = overview.needs(first)
+    if needs and not first.nothing_to_check:
+        page.say(needs)
     for finding in _findings_once(results):
         if verbose or finding.severity != "note":
             add_finding(page, finding, verbose, with_rule=True)
     add_rest(page, _merged(results, verbose), verbose, with_rule=True)
     if first.label:
         _add_table(page, results, states)
-    worst = min(states, key=_WORST_FIRST.index)
-    if first.nothing_to_check and first.snapshot.knowledge.is_predicted and not first.subject:
+    worst = min(states, key=WORST_FIRST.index)
+    if first.nothing_to_check and first.snapshot.knowledge.is_predicted:
         page.say("The project installs nothing that we know to use CUDA. An --extra or a --group may.")
-    elif worst == "undecided" and first.nothing_to_check and not first.subject:
+    elif worst == "undecided" and first.nothing_to_check:
         page.say(
             "Found nothing here that uses CUDA. Name an environment with --python or a program with --binary, or "
             "put the toolkit on PATH."
         )
-    if worst == "passed" and judged_no_program(first) and not first.subject:
+    if worst == "passed" and judged_no_program(first):
         page.say(closing(first).text)
-    page.say(f"gpucompat check: {worst}", whole=_STYLES[worst])
+    page.say(f"gpucompat check: {worst}", whole=STYLES[worst])
     return str(page)

@@ -21,15 +21,15 @@ def _inert(line: str) -> str:
     return line.replace("gpucompat-snapshot", "gpucompat_snapshot").replace(embedding.TITLE, "gpucompat  report")
 
 
-def _cell(value: str) -> str:
+def cell(value: str) -> str:
     return "`" + _inert(value[:300]).replace("`", "'").replace("|", "/") + "`"
 
 
-def _fenced(lines: Iterable[str], room: int) -> list[str]:
+def fenced(lines: Iterable[str], room: int, rest: str = "(more is in the snapshot)") -> list[str]:
     kept = []
     for line in map(_inert, lines):
         if (room := room - len(line) - 1) < 0:
-            kept.append("(more is in the snapshot)")
+            kept.append(rest)
             break
         kept.append(line)
     return ["```text", *kept, "```"]
@@ -44,7 +44,7 @@ def document(result: Result, snapshot: dict[str, Any] | None = None, notice: str
     first = next((finding for finding in result.findings if finding.severity == "error"), None)
     verdict = f"**{closing(result).text}**" + (f" Cause: `{first.cause}`." if first else "")
     lines = [
-        f"### {embedding.TITLE}" + (f" for {_cell(overview.printable(result.label))}" if result.label else ""),
+        f"### {embedding.TITLE}" + (f" for {cell(overview.printable(result.label))}" if result.label else ""),
         "",
         verdict,
         "",
@@ -52,17 +52,17 @@ def document(result: Result, snapshot: dict[str, Any] | None = None, notice: str
         "|---|---|",
     ]
     for label, value in list(overview.rows(result))[:16]:
-        lines.append(f"| {label if label.replace(' ', '').isalnum() else _cell(label)} | {_cell(value)} |")
+        lines.append(f"| {label if label.replace(' ', '').isalnum() else cell(label)} | {cell(value)} |")
     lines.append("")
     page, details = text.Page(), text.Page()
     for finding in result.findings:
         text.add_finding(page, finding, verbose=True)
     if page.lines:
-        lines += [*_fenced(page.lines, _FINDINGS_ROOM), ""]
+        lines += [*fenced(page.lines, _FINDINGS_ROOM), ""]
     if result.snapshot.symptoms:
         lines += _folded(
             "Decisive lines of the log",
-            _fenced((overview.printable(one.line) for one in result.snapshot.symptoms), 2000),
+            fenced((overview.printable(one.line) for one in result.snapshot.symptoms), 2000),
         )
     for line in (
         *result.remarks,
@@ -78,7 +78,7 @@ def document(result: Result, snapshot: dict[str, Any] | None = None, notice: str
         lines += [notice, ""]
     packed = embedding.pack(snapshot).split("\n") if snapshot else []
     room = min(_DETAILS_ROOM, LONGEST - 500 - sum(len(line) + 1 for line in [*lines, *packed]))
-    lines += _folded("Details", _fenced([*details.lines, *overview.loads(result)], room))
+    lines += _folded("Details", fenced([*details.lines, *overview.loads(result)], room))
     if packed:
         lines += _folded("Snapshot, for <code>gpucompat explain</code>", ["```text", *packed, "```"])
     return "\n".join(lines)

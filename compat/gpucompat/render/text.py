@@ -54,7 +54,7 @@ class Page:
         return "\n".join(self.lines).rstrip() + "\n"
 
 
-def _add_fix(page: Page, finding: Finding) -> None:
+def add_fix(page: Page, finding: Finding) -> None:
     page.say(finding.fix.text, f"  {phrases.fix_lead(finding)}: ", style="bold", indent=2)
     if not finding.fix.shared:
         page.lines += [f"    {printable(line)}" for line in finding.fix.lines]
@@ -83,7 +83,7 @@ def add_finding(page: Page, finding: Finding, verbose: bool, with_rule: bool = F
             page.say(line, "  Related: ", indent=4, whole="dim")
     elif finding.folded:
         page.say(f"{phrases.related(finding)}; see -v.", "  ", whole="dim")
-    _add_fix(page, finding)
+    add_fix(page, finding)
 
 
 def add_rows(page: Page, result: Result, verbose: bool, without: Sequence[str] = ()) -> None:
