@@ -38,7 +38,8 @@ def test_commands_inside_other_files_parse():
 
 
 def test_the_python_example():
-    assert run("-c", blocks("commands.md", "python")[0], command=[sys.executable]).status == 0
+    example = next(block for block in blocks("python.md", "python") if "gpucompat.collect()" in block)
+    assert run("-c", example, command=[sys.executable]).status == 0
 
 
 def test_the_policy_and_site_examples(tmp_path):

@@ -28,7 +28,7 @@ def test_rocm_build_is_named_and_not_judged(site):
     trees.write(site / "torch/version.py", "__version__ = '2.9.1+rocm6.4'\ncuda = None\nhip: Optional[str] = '6.4'\n")
     options = ["doctor", "--python", site.parents[2], "--gpu", "V100", "--driver", "535"]
     assert "torch" not in [finding["subject"] for finding in judge(*options).json["findings"]]
-    assert "a ROCm build, not judged" in run(*options).out
+    assert "a ROCm build, not checked" in run(*options).out
 
 
 def test_jax_plugin_of_another_release(site):
