@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
+from gpucompat.formats.compression import GZIP_MAGIC
 from gpucompat.matrix.rows import Wheel
 from gpucompat.model import codec
 from gpucompat.model.errors import InputError
@@ -31,7 +32,7 @@ _EXTENSION = samples.elf(needed=["libc.so.6", "libcudart.so.12", "libtorch_cuda.
 _VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INSECURE_HOST", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL")
 
 
-class _OneFile:
+class OneFile:
     """A network on which every address has the same file."""
 
     settings = remote_settings.Settings()
@@ -46,7 +47,7 @@ class _OneFile:
         return Answer(url, self._data[start : start + size], len(self._data))
 
 
-def _zipped(members, method=zipfile.ZIP_STORED):
+def zipped(members, method=zipfile.ZIP_STORED):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in members.items():
@@ -61,7 +62,7 @@ def _read_wheel(file_name, data):
     if file is None:
         return
     name, version = file.name, str(file.release)
-    row = remote.read_wheel(_OneFile(data), url, _NAMES, name=name, version=version, platform=_PLATFORM)
+    row = remote.read_wheel(OneFile(data), url, _NAMES, name=name, version=version, platform=_PLATFORM)
     codec.decode(Wheel, json.loads(json.dumps(codec.encode(row))))
     wanted = Wanted(name=name, location=Location("requirements.txt", 1), version=version, direct=True)
     installs = (Install(packages=(wanted,)),)
@@ -69,12 +70,12 @@ def _read_wheel(file_name, data):
 
 
 def _read_source(data):
-    metadata = remote_archive.source_metadata(_OneFile(data), f"{_INDEX}/ops-1.0.tar.gz")
+    metadata = remote_archive.source_metadata(OneFile(data), f"{_INDEX}/ops-1.0.tar.gz")
     _NAMES.bearing_on_the_gpu(metadata.requires, _PLATFORM)
 
 
 def _read_page(data):
-    indexes = remote_index.Indexes(_OneFile(data), lambda: _INDEX)
+    indexes = remote_index.Indexes(OneFile(data), lambda: _INDEX)
     for file in indexes.files("ops", ()):
         file.allows(_PLATFORM)
         file.is_for_the_system(_PLATFORM)
@@ -100,9 +101,10 @@ def read(data):
     members = dict(list(files.items())[1:])
     with contextlib.suppress(RemoteError, InputError):
         if name.endswith(".whl"):
-            _read_wheel(name, _zipped(members) if members else contents)
+            _read_wheel(name, zipped(members) if members else contents)
         elif name.endswith(".tar.gz"):
-            _read_source(trees.tar(members) if members else contents)
+            archive = trees.tar(members) if members else contents
+            _read_source(archive if archive.startswith(GZIP_MAGIC) else gzip.compress(archive, 1))
         elif name.endswith(".html"):
             _read_page(contents)
         else:
@@ -112,7 +114,7 @@ def read(data):
 def seeds():
     wheel = {"ops-1.0.dist-info/METADATA": b"Name: ops\nRequires-Dist: torch>=2\n", "ops/_C.so": b"EXTENSION"}
     source = trees.tar({"ops-1.0/PKG-INFO": b"Name: ops\nRequires-Dist: torch>=2\n"})[:2048]
-    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA, zipfile.ZIP_BZIP2)
-    packed = [{"ops-1.0-cp312-cp312-linux_x86_64.whl": _zipped(wheel, method)} for method in methods]
+    methods = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    packed = [{"ops-1.0-cp312-cp312-linux_x86_64.whl": zipped(wheel, method)} for method in methods]
     packed += [{"ops-1.0.tar.gz": source}, {"ops-1.0.tar.gz": gzip.compress(source, mtime=0)}]
     return [*bundle.stored("remote"), *map(bundle.join, packed)]

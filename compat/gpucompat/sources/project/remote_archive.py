@@ -1,6 +1,7 @@
 """The members of a remote wheel, and what a remote wheel or source archive says that it requires."""
 
 import contextlib
+import gzip
 import os
 import re
 import tarfile
@@ -22,6 +23,8 @@ _MOST_GROWTH = 40
 _STEP = 16 << 10
 # A member's own header, with its name, comes before its data.
 _ROOM_FOR_A_HEADER = 1024
+# The standard library unpacks bzip2 and LZMA without a limit, and a few hundred bytes of them can hold gigabytes.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
@@ -60,6 +63,8 @@ class Archive:
     def _pieces(self, path: str, packed: int) -> Iterator[bytes]:
         """What the first `packed` bytes of a member unpack to. A deflated member can only be read from its start."""
         member = self._zip.getinfo(path)
+        if member.compress_type not in _METHODS:
+            raise RemoteError("a file in it is packed by another method than deflate")
         end = member.header_offset + _ROOM_FOR_A_HEADER + min(packed, member.compress_size)
         allowed = _MOST_GROWTH * min(packed, member.compress_size) + _LARGEST_TEXT
         is_whole = packed >= member.compress_size
@@ -113,6 +118,22 @@ def _from_requires_txt(text: str) -> tuple[str, ...]:
     return tuple(found)
 
 
+class _Unpacking(gzip.GzipFile):
+    """tarfile takes a long name or an extended header into memory, at whatever size the archive gives it."""
+
+    def __init__(self, file: RangedFile) -> None:
+        super().__init__(fileobj=file, mode="rb")
+        self._file, self._done, self.allowed = file, 0, _LARGEST_TEXT
+
+    def read(self, size: int | None = -1) -> bytes:
+        if self._done > self.allowed:
+            raise RemoteError("it is not a sound archive")
+        self._file.expect(self._file.tell() + 16 * _STEP)
+        data = super().read(size)
+        self._done += len(data)
+        return data
+
+
 def source_metadata(network: Network, url: str) -> Metadata:
     """What a source archive recorded when it was made. Its build, which is never run, might ask for more."""
     if file_name(url).endswith(".zip"):
@@ -120,8 +141,10 @@ def source_metadata(network: Network, url: str) -> Metadata:
     file, found = RangedFile(network, url), None
     # tarfile passes over a member without holding it, but has to unpack it.
     allowed = _MOST_GROWTH * LARGEST_SOURCE
-    with _undamaged(), tarfile.open(fileobj=file, mode="r|*", bufsize=16 * _STEP) as archive:
+    unpacking = _Unpacking(file)
+    with _undamaged(), tarfile.open(fileobj=unpacking, mode="r|") as archive:
         for member in archive:
+            unpacking.allowed = member.offset_data + member.size + _LARGEST_TEXT
             is_info = re.fullmatch(r"[^/]+/PKG-INFO", member.name)
             is_list = re.fullmatch(r"[^/]+/(?:\w+/)?[^/]+\.egg-info/requires\.txt", member.name)
             stream = archive.extractfile(member) if member.isfile() and (is_info or is_list) else None

@@ -109,7 +109,11 @@ def _files_on(network: Network, url: str) -> list[File]:
     except NotThere:
         return []
     links, found = _Links(), []
-    links.feed(page.body.decode(errors="replace"))
+    try:
+        # To a browser, <![ starts a comment. Older Pythons take it for SGML, and raise AssertionError.
+        links.feed(page.body.decode(errors="replace").replace("<![", "<!"))
+    except ValueError:
+        raise RemoteError("its page is not sound HTML") from None
     for link in links.found:
         try:
             file = file_at(urljoin(without_login(page.url), (link.get("href") or "").partition("#")[0]))

@@ -95,6 +95,10 @@ def _uv_file(environ: Mapping[str, str]) -> dict[str, Any]:
         if not (are_tables and isinstance(for_pip, dict)):
             raise InputError(f"{path}: write [pip] as a table, and each index as [[index]] with a url")
         merged = {**merged, **document, **for_pip, "index": indexes + merged.get("index", [])}
+        for key in ("extra-index-url", "allow-insecure-host"):
+            listed = merged.get(key, [])
+            if not isinstance(listed, list) or not all(isinstance(one, str) for one in listed):
+                raise InputError(f"{path}: write {key} as a list of texts")
     return merged
 
 
