@@ -109,8 +109,8 @@ def test_bare_matrix_show_lists_the_tables(capsys):
     assert max(map(len, lines)) <= 80
 
 
-@pytest.mark.parametrize("name", ["gpu", "components", "symptom", "torch"])
+@pytest.mark.parametrize("name", [*TABLES, "torch"])
 def test_a_table_fits_the_terminal(name, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     matrix.show({"table": name})
-    assert [line for line in capsys.readouterr().out.splitlines() if len(line) > 80 and len(line.split()) > 1] == []
+    assert [line for line in capsys.readouterr().out.splitlines() if len(line) > 80] == []

@@ -71,10 +71,23 @@ def _columns(rows: Sequence[Mapping[str, str]], keys: Sequence[str], width: int)
     columns: dict[str, int] = {}
     for key in keys:
         needed = max(len(key), *(len(row.get(key, "")) for row in rows))
-        # The first field names the row, so it is a column however wide it is.
-        if not columns or (needed <= _WIDEST_COLUMN and sum(columns.values()) + needed <= width):
+        # The first field names the row, so it may take the whole line.
+        widest = _WIDEST_COLUMN if columns else width
+        if needed <= widest and sum(columns.values()) + needed <= width:
             columns[key] = needed + _GAP
     return columns
+
+
+def _under_the_row(key: str, text: str, width: int) -> list[str]:
+    return textwrap.wrap(
+        f"{key}: {text}",
+        width,
+        initial_indent=" " * 4,
+        subsequent_indent=" " * 6,
+        # A URL that is cut in two can't be opened.
+        break_long_words=key != "source",
+        break_on_hyphens=False,
+    )
 
 
 def _table(rows: Sequence[Row], width: int, hidden: Sequence[str]) -> list[str]:
@@ -82,20 +95,17 @@ def _table(rows: Sequence[Row], width: int, hidden: Sequence[str]) -> list[str]:
     texts = [{key: _plain(value) for key, value in row.items() if key not in hidden} for row in rows]
     keys = list(dict.fromkeys(key for row in texts for key in row))
     columns = _columns(texts, keys, width)
-    wrapper = textwrap.TextWrapper(
-        width, initial_indent=" " * 4, subsequent_indent=" " * 6, break_long_words=False, break_on_hyphens=False
-    )
     lines = []
     for row in [{key: key for key in columns}, *texts]:
         lines.append("".join(row.get(key, "").ljust(room) for key, room in columns.items()).rstrip())
         for key in keys:
             if key not in columns and row.get(key):
-                lines += wrapper.wrap(f"{key}: {row[key]}")
+                lines += _under_the_row(key, row[key], width)
     return lines
 
 
 def contents(tables: Mapping[str, Sequence[Row]], origins: Sequence[str], width: int, verbose: bool) -> str:
-    """Every row. Only a single word, such as a URL, is ever wider than `width`."""
+    """Every row, within `width` but for the URLs of sources."""
     lines = []
     for name, rows in tables.items():
         lines += [f"[{name}] {CONTENTS.get(name, '')}", *_table(rows, width, () if verbose else _OF_THE_SOURCE), ""]
