@@ -268,7 +268,9 @@ def _bearing_of_other_environments(where: Where, chosen: choice.Choice, users: l
     """None if they are not worth a search."""
     if chosen.is_a_guess:
         return "verdict"
-    if any(one.is_python for one in users) or where.binaries or where.job:
+    # A notebook is often run with another kernel than its user thinks.
+    is_a_job = where.job is not None and where.job.caller is None
+    if any(one.is_python for one in users) or where.binaries or is_a_job:
         return None
     return "search" if where.python is None else "nothing"
 
