@@ -28,10 +28,17 @@ class Question(NamedTuple):
     wants_a_report: bool = False
 
 
+def _holds_installed_packages(folder: str) -> bool:
+    try:
+        return folder.endswith("-packages") or any(name.endswith(".dist-info") for name in os.listdir(folder))
+    except (OSError, ValueError):
+        return False
+
+
 def _command(running: Interpreter) -> list[str]:
-    """The standard library comes first and installed packages next, so that no file of the user's stands in for one."""
+    """The helper imports only from the standard library and from installed packages, and no file of the user's."""
     ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    entries = sorted(filter(os.path.isabs, running.path), key=lambda entry: not entry.endswith("-packages"))
+    entries = [entry for entry in running.path if os.path.isabs(entry) and _holds_installed_packages(entry)]
     options = ["-I", "-S"]
     if sys.dont_write_bytecode:
         options.append("-B")

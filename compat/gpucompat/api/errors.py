@@ -5,7 +5,6 @@ and most of a large group.
 """
 
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 MOST_EXCEPTIONS = 1000
@@ -66,14 +65,18 @@ def _frames(error: BaseException) -> list[str]:
     return lines[-_MOST_FRAMES:]
 
 
-def _lines(error: BaseException) -> Iterator[str]:
-    kind = type(error)
+def _name(kind: type) -> str:
+    """The reader of logs knows an exception by the ending of its name."""
     name = kind.__name__ if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{kind.__name__}"
-    yield "Traceback (most recent call last):"
-    # A reader of logs knows an exception of any name by the frame above it.
-    yield from _frames(error) or ['  File "<unknown>", line 0, in <module>']
-    yield f"{name}: {_message(error)}".removesuffix(": ")
-    yield from (note for note in _items(_attribute(error, "__notes__")) if isinstance(note, str))
+    return name if kind.__name__[:1].isupper() and name.endswith(("Error", "Exception")) else f"Exception: {name}"
+
+
+def _traceback(error: BaseException) -> str:
+    first, *rest = _message(error).strip().split("\n")
+    # On a line of its own, a note would count for no more than a message that the program had got past.
+    notes = [f"({note})" for note in _items(_attribute(error, "__notes__")) if isinstance(note, str)]
+    said = " ".join([first or "(no message)", *notes])
+    return "\n".join(["Traceback (most recent call last):", *_frames(error), f"{_name(type(error))}: {said}", *rest])
 
 
 def _is_a_failure(error: BaseException) -> bool:
@@ -93,4 +96,4 @@ def text_of(error: BaseException | str | bytes | None) -> str | bytes:
     if isinstance(error, bytes):
         return bytes(error)
     failures = filter(_is_a_failure, _chain(error) if error is not None else [])
-    return _NEXT_IN_THE_CHAIN.join("\n".join(_lines(one)) for one in failures)
+    return _NEXT_IN_THE_CHAIN.join(map(_traceback, failures))

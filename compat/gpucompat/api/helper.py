@@ -44,7 +44,7 @@ def _changed_too_late(running: Interpreter) -> Iterator[str]:
             started = "the kernel" if running.is_a_kernel else "Python"
             yield (
                 f"{name} was changed in os.environ after {started} had started. That does nothing for this process, "
-                f"so the earlier value was judged. Set it before {started} starts."
+                f"so the earlier value was checked. Set it before {started} starts."
             )
 
 

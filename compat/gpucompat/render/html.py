@@ -4,6 +4,7 @@ Text inherits the page's colour, and backgrounds are a translucent grey, so it c
 layout needs is inline, because notebooks that are not trusted lose their <style>. That only tunes the accents.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
@@ -22,8 +23,10 @@ _PAGE = "max-width:60em;line-height:1.45;text-align:left;word-wrap:break-word"
 _PARAGRAPH = "margin:0.4em 0"
 _CODE = (
     "margin:0.4em 0;padding:0.5em 0.7em;border-radius:4px;background-color:rgba(128,128,128,0.15);color:inherit;"
-    "font-family:monospace;font-size:0.95em;line-height:1.45;white-space:pre-wrap;word-break:normal"
+    "font-family:monospace;font-size:0.95em;line-height:1.45;word-break:normal;overflow-x:auto"
 )
+_INLINE = "padding:0.1em 0.3em;border-radius:4px;background-color:rgba(128,128,128,0.15);color:inherit"
+_QUOTED = re.compile(r"`([^`]+)`")
 _CELL = "padding:0.1em 1.2em 0.1em 0;border:0;text-align:left;vertical-align:top;white-space:normal;max-width:none"
 
 
@@ -48,13 +51,16 @@ def _style() -> str:
 
 def _paragraph(text: str, lead: str = "") -> str:
     label = f"<b>{_text(lead)}:</b> " if lead else ""
-    return f'<div style="{_PARAGRAPH}">{label}{_text(text)}</div>'
+    said = _QUOTED.sub(rf'<code style="{_INLINE}">\1</code>', _text(text))
+    return f'<div style="{_PARAGRAPH}">{label}{said}</div>'
 
 
 def _code(lines: Iterable[str], to_copy: bool = False) -> str:
-    """One click selects a block that is `to_copy`."""
-    marked = ' class="gpucompat-commands"' if to_copy else ""
-    return f'<pre{marked} style="{_CODE}">' + "\n".join(map(_text, lines)) + "</pre>"
+    """One click selects a block that is `to_copy`. It does not wrap, so that no command looks like two."""
+    shown = "\n".join(map(_text, lines))
+    if to_copy:
+        return f'<pre class="gpucompat-commands" style="{_CODE};white-space:pre">{shown}</pre>'
+    return f'<pre style="{_CODE};white-space:pre-wrap">{shown}</pre>'
 
 
 def _list(items: Iterable[str], tag: str = "ul") -> str:
@@ -135,7 +141,7 @@ def _parts(result: Result) -> Iterator[str]:
         yield _folded(f"Not checked: {len(doubts)}", _list(doubts))
     yield _folded(f"Ignored: {len(result.ignored)}", _list(f"{one.id}: {one.message}" for one in result.ignored))
     loads = list(overview.loads(result))
-    yield _folded("Which libraries are loaded", _code(loads) if loads else "")
+    yield _folded("Which copy of each library is used", _code(loads) if loads else "")
 
 
 def diagnosis(result: Result) -> str:

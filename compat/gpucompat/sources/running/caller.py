@@ -5,7 +5,7 @@ import re
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer
-from gpucompat.model.paths import file_name
+from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.running import Caller, Outdated
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
@@ -14,7 +14,7 @@ from gpucompat.sources import machine
 from gpucompat.sources.paste import assemble
 from gpucompat.sources.paste.excerpt import Excerpt
 from gpucompat.system.machine import this_machine
-from gpucompat.system.running.interpreter import Interpreter
+from gpucompat.system.running.interpreter import Imported, Interpreter
 from gpucompat.system.running.job import Job
 from gpucompat.system.running.procfs import DELETED, Launch, Seen
 
@@ -73,6 +73,14 @@ def _is_another_release(imported: str, installed: str) -> bool:
     return ours is not None and theirs is not None and ours != theirs
 
 
+def _is_still_on_disk(module: Imported, consumer: Consumer, matrices: Matrices) -> bool:
+    """Whether the package's own files give the version that is loaded. Then it is only the metadata that is wrong."""
+    files, marker = this_machine(timeout=0).files, matrices.descriptor(consumer.name).marker
+    paths = [module.file, f"{folder_of(consumer.path)}/{marker}"] if marker else [module.file]
+    quoted = re.compile(rf"""['"]{re.escape(module.version)}['"]""")
+    return any(quoted.search(files.text(path)) for path in paths if path)
+
+
 def _outdated(running: Interpreter, snapshot: Snapshot, matrices: Matrices) -> tuple[Outdated, ...]:
     deleted, found = _deleted(running), []
     for consumer in snapshot.consumers:
@@ -80,7 +88,9 @@ def _outdated(running: Interpreter, snapshot: Snapshot, matrices: Matrices) -> t
             continue
         name, installed = _module_of(consumer), consumer.release.otherwise("")
         imported = running.modules[name].version if name in running.modules else ""
-        differs = _is_another_release(imported, installed)
+        differs = _is_another_release(imported, installed) and not _is_still_on_disk(
+            running.modules[name], consumer, matrices
+        )
         # A smaller package's __version__ is often not kept up, so there it proves nothing by itself.
         if (differs and consumer.kind == "framework") or any(_is_of_module(path, name) for path in deleted):
             found.append(Outdated(name=consumer.name, release=imported if differs else ""))
@@ -116,7 +126,7 @@ def snapshot_of(job: Job, error: Excerpt | None, matrices: Matrices) -> Snapshot
     )
     snapshot = snapshot._replace(caller=caller, watched=None)
     if running.mapped is None:
-        what, why = "the libraries that this process has loaded", "only Linux's /proc tells, so the files were judged"
+        what, why = "the libraries that this process has loaded", "only Linux's /proc tells, so the files were checked"
         snapshot = snapshot._replace(
             unread=snapshot.unread | {what: why}, bearings=snapshot.bearings | {what: "nothing"}
         )

@@ -88,8 +88,9 @@ def _mapped() -> dict[str, str] | None:
 
 
 def _is_a_kernel() -> bool:
-    get_ipython = _namespace(sys.modules.get("IPython")).get("get_ipython")
-    return callable(get_ipython) and getattr(get_ipython(), "kernel", None) is not None
+    """This is what IPython.get_ipython does. Asking for that name may import more of IPython."""
+    shell = _namespace(sys.modules.get("IPython.core.interactiveshell")).get("InteractiveShell")
+    return shell is not None and shell.initialized() and getattr(shell.instance(), "kernel", None) is not None
 
 
 def this_interpreter() -> Interpreter:
