@@ -45,4 +45,4 @@ def read(data):
     except FormatError:
         return
     with contextlib.suppress(InputError):
-        judge_project(reading._read_file(next(iter(contents), ""), files, source._choices(_asked(options))))
+        judge_project(reading._read_file(next(iter(contents), ""), files, source.choices_of(_asked(options))))
