@@ -8,6 +8,16 @@ from gpucompat.formats.blob import FormatError
 from gpucompat.formats.encoding import decode
 
 LARGEST = 8 << 20
+_KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+_LONG_KEY = rf"(?m)(?:^[ \t]*(?:\[+[ \t]*)?|[{{,][ \t]*)(?:{_KEY_PART}[ \t]*\.[ \t]*){{40}}"
+
+
+class LongKey(FormatError):
+    """tomllib takes quadratic time over the parts of one dotted key."""
+
+    def __init__(self, line: int) -> None:
+        super().__init__("it is nested too deeply")
+        self.line = line
 
 
 def parse(data: bytes, may_be_empty: bool = False) -> dict[str, Any]:
@@ -27,6 +37,8 @@ def parse_text(text: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
     text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if long_key := re.search(_LONG_KEY, text):
+        raise LongKey(text.count("\n", 0, long_key.start()) + 1)
     try:
         return tomllib.loads(text)
     except ValueError as error:

@@ -1,8 +1,8 @@
 import pytest
 
-from gpucompat.formats.project import locked, pixi_lock, poetry_lock, pylock, uv_lock
+from gpucompat.formats.project import entries, locked, pixi_lock, poetry_lock, pylock, uv_lock
 from gpucompat.model.errors import InputError
-from gpucompat.model.project import Platform
+from gpucompat.model.project import Location, Platform, Wanted
 from gpucompat.model.version import Version
 from tests.support.manifests import by_name, read_with, versions
 
@@ -224,3 +224,9 @@ def test_pixi():
 def test_pixi_refuses(choices, problem):
     with pytest.raises(InputError, match=problem):
         read_with(pixi_lock, {"pixi.lock": PIXI}, **choices)
+
+
+def test_a_version_of_thousands_of_digits_is_within_no_range():
+    assert not entries.is_within("9" * 5000, "<2")
+    with pytest.raises(InputError, match="longer than"):
+        entries.with_specifier(Wanted(name="a", location=Location("a.toml")), ">=" + "9" * 5000)

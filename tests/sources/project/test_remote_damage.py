@@ -9,9 +9,11 @@ import zipfile
 import pytest
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.project import Platform
 from gpucompat.sources.project.remote_archive import Archive, source_metadata
 from gpucompat.sources.project.remote_file import RemoteError
 from gpucompat.sources.project.remote_index import Indexes
+from gpucompat.sources.project.remote_requires import parsed
 from gpucompat.sources.project.remote_settings import user_settings
 from tests.support import trees
 from tests.support.fuzz.remote import OneFile, zipped
@@ -24,7 +26,7 @@ def files_on(page):
     return Indexes(OneFile(page + b'<a href="a-1.tar.gz">'), lambda: INDEX).files("a", ())
 
 
-@pytest.mark.parametrize("odd", [b"<![odd]>", b"<![ ]>", b"<![CDATA[a]]>", b"<![if IE]>"])
+@pytest.mark.parametrize("odd", [b"<![odd]>", b"<![[a]]>", b"<![ ]>", b"<![CDATA[a]]>", b"<![if IE]>"])
 def test_a_marked_section_hides_no_link(odd):
     assert [file.name for file in files_on(odd)] == ["a"]
 
@@ -60,3 +62,13 @@ def test_a_list_in_uvs_settings_must_hold_texts(tmp_path, key, value):
     file = trees.write(tmp_path / "uv.toml", f"{key} = {value}")
     with pytest.raises(InputError, match="as a list of texts"):
         user_settings({"UV_CONFIG_FILE": str(file), "PIP_CONFIG_FILE": os.devnull, "NETRC": os.devnull})
+
+
+def test_a_python_of_thousands_of_digits_rules_nothing_out():
+    file, _ = files_on(b'<a href="a-2.tar.gz" data-requires-python="&gt;=' + b"9" * 5000 + b'">')
+    assert file.allows(Platform())
+
+
+def test_a_requirement_that_packaging_would_stumble_on_keeps_at_most_its_name():
+    lines = ["torch==" + "9" * 5000, "jax; " + "(" * 2000]
+    assert [str(one) for one in parsed(lines)] == ["torch"]

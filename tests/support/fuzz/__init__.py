@@ -8,7 +8,7 @@ from tests.support.fuzz import binaries, bundle, machines, projects, remote, rep
 
 
 class Target(NamedTuple):
-    read: Callable[[bytes], None]
+    read: Callable[[bytes], object]
     seeds: Callable[[], list[bytes]]
     # The files of the parser, under gpucompat/. Their strings are the dictionary.
     sources: tuple[str, ...]

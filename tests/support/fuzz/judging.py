@@ -31,18 +31,19 @@ def judge(snapshot, policy=None):
 
 
 def judge_new(snapshot, policy=None):
-    """A snapshot that we have just made. It has no bugs, and can be read again once it is saved."""
+    """A snapshot that we have just made, which is given back. It has no bugs, and can be saved and read again."""
     refuse_bugs([f"{name}: {bug}" for name, bug in snapshot.bugs.items()])
     saved = json.dumps(snapshot._replace(taken="").to_dict())
     # Most mutations leave the snapshot as it was, and judging takes longer than parsing.
     if hash(saved) in _judged:
-        return
+        return snapshot
     try:
         Snapshot.from_dict(json.loads(saved))
     except (InputError, ValueError) as error:
         raise Bug(f"it can't be read again: {error}") from None
     judge(snapshot, policy)
     _judged.add(hash(saved))
+    return snapshot
 
 
 def forget():

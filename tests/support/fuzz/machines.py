@@ -66,15 +66,15 @@ def _machine(contents):
 def _collect(data, where):
     with contextlib.suppress(InputError):
         snapshot = Collector(MATRICES, print, Watchdog(where.timeout))._collect(where, _machine(bundle.split(data)))
-        judge_new(snapshot, Policy(driver="535", gpus=("A100",)))
+        return judge_new(snapshot, Policy(driver="535", gpus=("A100",)))
 
 
 def read_environment(data):
-    _collect(data, Where(python="/app/.venv"))
+    return _collect(data, Where(python="/app/.venv"))
 
 
 def read_cmake(data):
-    _collect(data, Where(cmake=("/build",)))
+    return _collect(data, Where(cmake=("/build",)))
 
 
 def read_engines(data):
@@ -86,7 +86,7 @@ def read_engines(data):
     demands = {name: value for name, value in machine.environ.items() if name != "PATH"}
     snapshot = drivers.image(snapshots.consumer(), variables=demands) if demands else drivers.machine_with()
     snapshot = snapshot._replace(container_runtime=containers.observe(context, snapshot))
-    judge_new(snapshot, Policy(driver="535", gpus=("A100",)) if demands else None)
+    return judge_new(snapshot, Policy(driver="535", gpus=("A100",)) if demands else None)
 
 
 def engine_seeds():
@@ -137,7 +137,7 @@ def read_host(data):
     if found and files.is_file("/dev/kmsg"):
         lines = kernel_log._from_the_kernel(context) or ()
         found = found._replace(xids=snapshots.known(kernel_log.xids_in(lines, now=1000)))
-    judge_new(snapshot._replace(kernel=found))
+    return judge_new(snapshot._replace(kernel=found))
 
 
 def host_seeds():

@@ -32,7 +32,7 @@ def _asked(options):
 
 def judge_project(project, wheels=()):
     project = project._replace(platform=images.platform_in(project.platform, project.image, MATRICES))
-    judge_new(predict(project, Published(MATRICES, wheels)), Policy(driver="535", gpus=("A100",)))
+    return judge_new(predict(project, Published(MATRICES, wheels)), Policy(driver="535", gpus=("A100",)))
 
 
 def read(data):
@@ -43,6 +43,6 @@ def read(data):
         # Telling an encoding is a library's work, and slow.
         files.texts = {name: one.decode() if one.isascii() else encoding.decode(one) for name, one in contents.items()}
     except FormatError:
-        return
+        return None
     with contextlib.suppress(InputError):
-        judge_project(reading._read_file(next(iter(contents), ""), files, source.choices_of(_asked(options))))
+        return judge_project(reading._read_file(next(iter(contents), ""), files, source.choices_of(_asked(options))))

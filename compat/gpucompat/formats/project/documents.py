@@ -110,11 +110,10 @@ def toml_lock(path: str, files: Files) -> Value:
 
 
 def _toml(text: str, path: str) -> Value:
-    # tomllib takes quadratic time over the parts of one dotted key.
-    if long_key := re.search(rf"""(?:^\[*|[{{,])[ \t]*(?:[\w"'-]+[ \t]*\.[ \t]*){{{DEEPEST}}}""", text, re.MULTILINE):
-        raise malformed(Location(path, text.count("\n", 0, long_key.start()) + 1), "it is nested too deeply")
     try:
         raw = toml.parse_text(text)
+    except toml.LongKey as error:
+        raise malformed(Location(path, error.line), str(error)) from None
     except FormatError as error:
         raw = _newer_toml(text, path, str(error))
     return Value(raw, path, _TomlLines(text).lines)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from gpucompat.formats.project.documents import Value
 from gpucompat.formats.project.files import malformed
@@ -69,6 +69,8 @@ def at_url(wanted: Wanted, url: str) -> Wanted:
 
 
 def with_specifier(wanted: Wanted, specifier: str) -> Wanted:
+    if len(specifier) > LONGEST_REQUIREMENT:
+        raise malformed(wanted.location, f"a requirement is longer than {LONGEST_REQUIREMENT} characters")
     try:
         clauses = sorted(SpecifierSet(specifier), key=str)
     except InvalidSpecifier:
@@ -84,7 +86,8 @@ def with_specifier(wanted: Wanted, specifier: str) -> Wanted:
 def is_within(version: str, specifier: str) -> bool:
     try:
         return SpecifierSet(specifier).contains(Version(version), prereleases=True)
-    except (InvalidVersion, InvalidSpecifier):
+    except ValueError:
+        # packaging raises the plain kind, and none of its own, for a number of thousands of digits.
         return False
 
 

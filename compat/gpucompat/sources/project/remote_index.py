@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag
 from packaging.utils import canonicalize_version, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version as Release
@@ -39,7 +39,7 @@ class File(NamedTuple):
         """Whether the index lets this Python take it."""
         try:
             return SpecifierSet(self.python).contains(marker_values(platform)["python_full_version"])
-        except InvalidSpecifier:
+        except ValueError:
             return True
 
     def fits(self, platform: Platform) -> bool:
@@ -111,7 +111,7 @@ def _files_on(network: Network, url: str) -> list[File]:
     links, found = _Links(), []
     try:
         # To a browser, <![ starts a comment. Older Pythons take it for SGML, and raise AssertionError.
-        links.feed(page.body.decode(errors="replace").replace("<![", "<!"))
+        links.feed(page.body.decode(errors="replace").replace("<![", "<! ["))
     except ValueError:
         raise RemoteError("its page is not sound HTML") from None
     for link in links.found:

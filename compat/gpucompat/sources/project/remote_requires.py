@@ -19,6 +19,8 @@ _PINNED_LIBRARIES = ("cudart", "cudnn", "nccl")
 # The toolkit's compiler, headers and tools, and libraries that the catalogue lacks.
 _OF_THE_TOOLKIT = re.compile(r"nvidia-(?:cuda-.+|nvvm|npp|nvjpeg|nvfatbin|nvptxcompiler)(?:-cu[0-9]{2})?")
 _GPU_EXTRA = re.compile(r"(?:^|-)(?:gpu|ctk|cuda[0-9x]*|cu[0-9]{2,3})(?:-|$)")
+# packaging takes a number of any length, and fails only later, when it converts one of over 4,300 digits.
+_LONGEST_LINE = 4000
 _EXTRA = re.compile(r'extra == "([^"]+)"')
 
 
@@ -42,8 +44,10 @@ def parsed(lines: Iterable[str]) -> list[Requirement]:
     found = []
     for line in lines:
         try:
+            if len(line) > _LONGEST_LINE:
+                raise InvalidRequirement
             found.append(Requirement(line))
-        except InvalidRequirement:
+        except (InvalidRequirement, RecursionError):
             name = re.match(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,99}[A-Za-z0-9])?", line)
             if name and ";" not in line:
                 found.append(Requirement(name[0]))

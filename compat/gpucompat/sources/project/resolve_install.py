@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
 from packaging.version import Version as Release
 
 from gpucompat.model.project import Install, Platform, Wanted
@@ -46,7 +45,7 @@ def _line(wanted: Wanted, specifier: str) -> str:
 def _release(text: str) -> Release | None:
     try:
         return Release(text)
-    except InvalidVersion:
+    except ValueError:
         return None
 
 
