@@ -31,12 +31,18 @@ class Origin(NamedTuple):
 def update_path() -> str:
     """Where `matrix update` keeps its bundle."""
     # The XDG folder is used on macOS too, and on Windows if it is set.
-    if sys.platform == "win32" and not os.environ.get("XDG_DATA_HOME"):
+    if folder := os.environ.get("XDG_DATA_HOME"):
+        # platformdirs would pass over one that starts with a drive letter.
+        return os.path.join(folder, "gpucompat", "matrices.json")
+    if sys.platform == "win32":
         from platformdirs.windows import Windows as Folders
     else:
         from platformdirs.unix import Unix as Folders
 
-    return os.path.join(Folders("gpucompat", appauthor=False).user_data_dir, "matrices.json")
+    try:
+        return os.path.join(Folders("gpucompat", appauthor=False).user_data_dir, "matrices.json")
+    except RuntimeError:
+        raise InputError("there is no home folder to keep an update in; set XDG_DATA_HOME") from None
 
 
 def data_home() -> str:
@@ -46,7 +52,7 @@ def data_home() -> str:
 
 def _may_have_an_update() -> bool:
     """Importing platformdirs takes a twentieth of a diagnosis, and most users have never installed an update."""
-    has_usual_folder = sys.platform != "win32" and "XDG_DATA_HOME" not in os.environ
+    has_usual_folder = sys.platform != "win32" and not os.environ.get("XDG_DATA_HOME")
     return not has_usual_folder or os.path.isdir(os.path.expanduser("~/.local/share/gpucompat"))
 
 

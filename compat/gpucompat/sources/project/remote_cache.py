@@ -15,6 +15,9 @@ from gpucompat.model.project import Platform
 from gpucompat.model.release import VERSION
 from gpucompat.sources.project.remote_settings import without_login
 
+# platformdirs raises RuntimeError for a user with no home, as in many containers.
+_NO_CACHE = (OSError, RuntimeError)
+
 
 def folder() -> str:
     home = os.environ.get("XDG_CACHE_HOME")
@@ -36,10 +39,10 @@ class Cache:
         try:
             with open(self._path(url), "rb") as file:
                 return codec.decode(Wheel, json.load(file))
-        except (OSError, ValueError):
+        except (*_NO_CACHE, ValueError):
             return None
 
     def put(self, url: str, row: Wheel) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(*_NO_CACHE):
             os.makedirs(folder(), exist_ok=True)
             atomic.write(self._path(url), json.dumps(codec.encode(row)).encode())
