@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -35,6 +36,9 @@ def pytest_runtest_protocol(item):
             patch.setenv(host.VARIABLE, host.cuda_paths())
             for name in [name for name in os.environ if name.startswith(host.CHOOSING_VARIABLES)]:
                 patch.delenv(name)
+        elif sbatch := shutil.which("sbatch"):
+            # The cluster's tests need Slurm installed, which would make this machine a login node for all others.
+            patch.setenv(host.VARIABLE, sbatch)
         yield
 
 

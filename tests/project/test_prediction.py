@@ -140,7 +140,7 @@ def test_the_lines_of_a_fix_mend_the_file(tmp_path, text, driver, gpu):
         for line in text.splitlines()
         if not line.startswith(tuple(f"{name}{x}" for name in replaced for x in "=[-"))
     ]
-    assert (fix.file, fix.commands) == (str(tmp_path / "requirements.txt"), ())
+    assert (fix.file, fix.commands) == ((tmp_path / "requirements.txt").as_posix(), ())
     assert outcome(tmp_path, "\n".join([*kept, *fix.lines]), driver, gpu) == "pass"
 
 

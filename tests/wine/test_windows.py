@@ -1,5 +1,6 @@
 """A real Windows Python under wine, with NVIDIA's real DLLs and a stand-in driver."""
 
+import gzip
 import json
 import os
 import shutil
@@ -25,7 +26,7 @@ def windows_path(path):
     return "Z:" + str(path).replace("/", "\\")
 
 
-def wine(*words, path=(), **variables):
+def wine(*words, path=(), stdin=b"", **variables):
     environ = {
         "PATH": os.environ["PATH"],
         "HOME": str(store.CACHE),
@@ -36,9 +37,10 @@ def wine(*words, path=(), **variables):
     # Wine's own nvcuda.dll would stand between us and the stand-in.
     environ |= {"WINEDLLOVERRIDES": "nvcuda=n;nvml=n;winedbg.exe=d", "WINEPATH": ";".join(map(windows_path, path))}
     environ |= {name: str(value) for name, value in variables.items()}
-    return subprocess.run(
-        ["wine", *map(str, words)], env=environ, input="", capture_output=True, text=True, cwd=REPOSITORY, timeout=3000
-    )
+    command = ["wine", *map(str, words)]
+    done = subprocess.run(command, env=environ, input=stdin, capture_output=True, cwd=REPOSITORY, timeout=3000)
+    done.stdout, done.stderr = (data.decode("utf-8", "replace") for data in (done.stdout, done.stderr))
+    return done
 
 
 @pytest.fixture(scope="session")
@@ -77,12 +79,16 @@ def driver(tmp_path_factory):
     return folder
 
 
-def doctor(python, *words, **options):
-    done = wine(python, "-m", "gpucompat", "doctor", "--format", "json", *words, **options)
-    assert done.returncode in (0, 1), done.stderr
+def judged(python, *words, **options):
+    done = wine(python, "-m", "gpucompat", *words, "--format", "json", **options)
+    assert done.returncode in (0, 1) and done.stdout, done.stderr
     result = json.loads(done.stdout)
     assert result["bugs"] == []
     return result
+
+
+def doctor(python, *words, **options):
+    return judged(python, "doctor", *words, **options)
 
 
 def errors(result):
@@ -241,3 +247,53 @@ def test_msvc_is_found_through_vswhere(python, tmp_path):
     result = doctor(python, "--env", f"PROGRAMFILES(X86)={windows_path(tmp_path)}", path=[toolkit / "bin"])
     assert errors(result) == ["host-compiler"]
     assert "14.39.33519" in result["findings"][0]["fix"]["commands"][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("pyproject.toml", '[project]\r\nname = "app"\r\ndependencies = ["torch==2.14.1"]\r\n', 3),
+        ("environment.yml", "dependencies:\r\n  - pip\r\n  - pip:\r\n      - torch==2.14.1\r\n", 4),
+        ("Dockerfile", "FROM python:3.12\r\nCOPY pins/gpu.txt /app/\r\nRUN pip install -r /app/gpu.txt\r\n", 1),
+        # PowerShell 5 writes UTF-16 for `pip freeze > requirements.txt`.
+        ("requirements.txt", "-r pins/gpu.txt\r\n".encode("utf-16"), 1),
+    ],
+    ids=["toml", "yaml", "docker", "utf-16"],
+)
+def test_a_project(python, tmp_path, name, text, line):
+    project = trees.write(tmp_path / "my project" / name, text).parent
+    trees.write(project / "pins/gpu.txt", "torch==2.14.1\r\n")
+    words = ["check", "--project", windows_path(project), "--gpu", "A100", "--driver"]
+    result = judged(python, *words, "535")
+    assert (errors(result), result["findings"][0]["location"]["line"]) == (["driver-too-old"], line)
+    assert judged(python, *words, "580")["verdict"] == "ok"
+
+
+def test_an_image_through_a_pipe(python, tmp_path):
+    site = trees.venv(tmp_path / "root/opt/venv")
+    trees.torch(site)
+    trees.nccl_wheel(site, 12, "2.21.5", ["ncclAllReduce"])
+    # In text mode, Windows would change the first two bytes and stop at the third.
+    layers = [trees.tar({"first": b"\r\n\x1a"}), gzip.compress(trees.layer_of(tmp_path / "root"))]
+    image = trees.docker_archive(layers, ["PATH=/opt/venv/bin"])
+    result = judged(python, "check", "--image", "-", "--driver", "580", stdin=image)
+    assert errors(result) == ["wheel-overwritten"]
+
+
+DIAGNOSE = """import json, sys, gpucompat
+sys.path.append(sys.argv[1])
+try:
+    raise RuntimeError("CUDA error: CUDA driver version is insufficient for CUDA runtime version")
+except RuntimeError as error:
+    result, report = gpucompat.diagnose(error), gpucompat.report(error)
+print(json.dumps({**result.to_dict(), "shown": [str(result), result._repr_html_(), report]}))
+"""
+
+
+def test_diagnose_in_an_except_block(python, wheels, driver, tmp_path):
+    site = windows_path(tmp_path / "env/Lib/site-packages")
+    done = wine(python, "-c", DIAGNOSE, site, path=[driver], STAND_IN_DRIVER="472.50", STAND_IN_CUDA=11040)
+    assert (done.returncode, done.stderr) == (0, "")
+    result = json.loads(done.stdout)
+    assert (errors(result), result["summary"]["cudart"], result["bugs"]) == (["driver-too-old"], "12.4.127", [])
+    assert all("472.50" in text for text in result["shown"])

@@ -117,6 +117,7 @@ def test_windows_binaries_are_read_anywhere(tmp_path, site):
         "library-missing",
     ]
     assert judge(*options, "--driver", "418.96", "--gpu", "V100").causes() == []
-    found = judge(*options, "--driver", "391.35", "--gpu", "A100")
+    # Only the table for Windows knows that this driver is also too old for the GPU.
+    found = judge(*options, "--driver", "391.35", "--gpu", "A100", "--ignore", "driver-unfit-for-gpu")
     assert found.causes() == ["driver-too-old", "gpu-arch"]
     assert "2.7 uses CUDA 10.0" in found.first["message"]

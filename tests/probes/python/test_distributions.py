@@ -11,7 +11,7 @@ BY_SYSTEM = ['base==1.0; sys_platform == "linux"', 'base==2.0; sys_platform == "
 
 
 def packages_in(site, platform=None):
-    return Packages(HostFiles(), [str(site)], platform)
+    return Packages(HostFiles(), [site.as_posix()], platform)
 
 
 @pytest.mark.parametrize(

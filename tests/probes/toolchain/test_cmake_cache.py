@@ -86,6 +86,7 @@ def test_what_is_no_cache_is_refused(text, wanted, words, tmp_path):
         observe(tmp_path, text, wanted)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("value", ["/opt/my cuda/bin/nvcc", '"/opt/my cuda/bin/nvcc" -O2', "nvcc -lineinfo"])
 def test_cudacxx_is_followed_to_its_nvcc(value, tmp_path):
     trees.link(tmp_path / "usr/bin/nvcc", "/opt/my cuda/bin/nvcc")

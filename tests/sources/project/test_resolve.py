@@ -21,6 +21,8 @@ FOR_CUDA_12 = {"a/_C.so": bare_elf(needed=("libcudart.so.12", "libc.so.6"))}
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
+    # uv needs a DLL that wine 8 lacks, so it is not installed there.
+    pytest.importorskip("uv")
     for name in [name for name in os.environ if name.startswith(("UV_", "PIP_")) or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with package_index.served() as one:
