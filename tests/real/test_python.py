@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -46,7 +45,6 @@ def in_a_kernel(prefix, folder, *cells, **variables):
     """The outputs of each cell."""
     path = folder / "executed.ipynb"
     settings = scenes.installer_settings() | environment(HOME=folder, **variables)
-    settings["PATH"] += f":{sys.prefix}/bin"
     store.run(prefix / "bin/python", "-c", RUN_CELLS, path, *cells, env=settings, cwd=folder)
     return [cell["outputs"] for cell in json.loads(path.read_text())["cells"]]
 
@@ -98,7 +96,8 @@ def test_a_healthy_torch_behaves_the_same_before_and_after(healthy):
         def state():
             with open("/proc/self/maps") as maps:
                 mapped = {line.split()[-1] for line in maps if ".so" in line and "lib-dynload" not in line}
-            modules = {name for name in sys.modules if name.partition(".")[0] not in (*sys.stdlib_module_names, "gpucompat")}
+            ours = {*sys.stdlib_module_names, "gpucompat"}
+            modules = {name for name in sys.modules if name.partition(".")[0] not in ours}
             return (
                 mapped, modules, torch.get_rng_state().tolist(), torch.cuda.is_initialized(), torch.get_num_threads(),
                 dict(os.environ), os.listdir("/proc/self/task"), os.listdir("/proc/self/fd"),

@@ -118,7 +118,7 @@ def _ask(error: BaseException | str | bytes | None, wants_a_report: bool) -> Any
     if error is None:
         error = errors.current()
         if error is not None and error is not sys.exc_info()[1]:
-            remark = f"This takes in the last exception that Python showed ({type(error).__name__})."
+            remark = f"The last exception ({type(error).__name__}) was taken into account."
     text: str | bytes = ""
     why, bug = "", ""
     try:

@@ -7,7 +7,8 @@ from gpucompat.system.own_imports import StandardLibraryFirst
 
 
 class Result(model.Result):
-    __doc__ = model.Result.__doc__
+    """A diagnosis. `verdict`, `summary`, `findings`, `undecided`, `to_dict` and `str` are its stable interface."""
+
     __slots__ = ()
 
     def __str__(self) -> str:

@@ -19,7 +19,7 @@ _ON_DARK = {"error": "#f85149", "warning": "#d29922", "note": "#4493f8", "good":
 _DARK_PAGES = ('[data-jp-theme-light="false"]', ".vscode-dark", '[theme="dark"]')
 _LIGHT_PAGES = ('[data-jp-theme-light="true"]', ".vscode-light", '[theme="light"]')
 
-_PAGE = "max-width:60em;line-height:1.45;text-align:left;word-wrap:break-word"
+_PAGE = "max-width:72em;line-height:1.45;text-align:left;word-wrap:break-word"
 _PARAGRAPH = "margin:0.4em 0"
 _CODE = (
     "margin:0.4em 0;padding:0.5em 0.7em;border-radius:4px;background-color:rgba(128,128,128,0.15);color:inherit;"
@@ -45,6 +45,7 @@ def _style() -> str:
         f"<style>@media (prefers-color-scheme:dark){{{_accent_rules([''], _ON_DARK)}}}"
         f"{_accent_rules(_LIGHT_PAGES, _ACCENTS)}{_accent_rules(_DARK_PAGES, _ON_DARK)}"
         ".gpucompat summary{cursor:pointer}.gpucompat .gpucompat-commands{-webkit-user-select:all;user-select:all}"
+        ".gpucompat pre{scrollbar-width:thin;scrollbar-color:#888 transparent}"
         "</style>"
     )
 
