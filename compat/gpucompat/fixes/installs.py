@@ -1,6 +1,6 @@
 """The steps for remedies that install or remove packages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gpucompat.fixes import builds, switch
 from gpucompat.fixes.steps.base import Change, Step
@@ -161,7 +161,7 @@ def _switch(case: Case, old: Consumer, build: Build) -> Change | None:
     return Change(text, [*switch.removing(case, old, build), switch.installing(case, build)])
 
 
-def other_builds(remedy: remedies.OtherBuild, case: Case) -> Iterator[Change]:
+def other_builds(remedy: remedies.OtherBuild, case: Case, may_fit: Callable[[Build], bool]) -> Iterator[Change]:
     old = case.snapshot.consumer(remedy.consumer)
     if old is None:
         return
@@ -169,7 +169,7 @@ def other_builds(remedy: remedies.OtherBuild, case: Case) -> Iterator[Change]:
     for build in builds.offered(case, old.name):
         same_release = release == build.release
         is_installed = same_release and cuda is not None and build.cuda.agrees(cuda.cut())
-        if same_release != remedy.same_release or is_installed:
+        if same_release != remedy.same_release or is_installed or not may_fit(build):
             continue
         if builds.python_problem(case, build) or builds.lacks_targets(case, build):
             continue

@@ -1,10 +1,13 @@
 """One consistent plan. Each fix is tried on the snapshot as the fixes before it have left it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import tee
 from typing import Any, NamedTuple
 
 from gpucompat.fixes import caller, compiling, containers, fresh, installs, machine, packages, settings, tools
+from gpucompat.fixes.screening import Screen
 from gpucompat.fixes.steps.base import Change, as_shared
+from gpucompat.matrix.rows import Build
 from gpucompat.model import remedies
 from gpucompat.model.errors import InputError
 from gpucompat.model.result import Fix
@@ -14,7 +17,7 @@ from gpucompat.rules.case import Case
 from gpucompat.rules.run import Failure, FailureName, Judgement, judge
 
 MOST_ALTERNATIVES = 2
-# Each function gives the ways to carry out one kind of remedy, the best first.
+# Each function gives the ways to carry out one kind of remedy, the best first. `_proof` adds OtherBuild.
 _WAYS: dict[type, Callable[[Any, Case], Iterable[Change]]] = {
     remedies.DropEntry: settings.drop_entry,
     remedies.AddEntry: settings.add_entry,
@@ -28,7 +31,6 @@ _WAYS: dict[type, Callable[[Any, Case], Iterable[Change]]] = {
     remedies.UpgradeDriver: machine.upgrade_driver,
     remedies.RepairWheels: installs.repair_wheels,
     remedies.InstallLibraries: installs.install_libraries,
-    remedies.OtherBuild: installs.other_builds,
     remedies.MatchFramework: installs.match_framework,
     remedies.UpdateCondaRuntime: installs.update_conda_runtime,
     remedies.OlderNumpy: installs.older_numpy,
@@ -92,6 +94,7 @@ class Rehearsals:
     def __init__(self) -> None:
         self._starts: dict[Case, Standing] = {}
         self._outcomes: dict[tuple[Case, str], Standing] = {}
+        self._screens: dict[Case, Screen] = {}
 
     def start(self, case: Case, judgement: Judgement) -> Standing:
         """How a case stands before any fix."""
@@ -109,6 +112,11 @@ class Rehearsals:
         if key not in self._outcomes:
             self._outcomes[key] = _standing(change.result(before.case))
         return self._outcomes[key]
+
+    def screen(self, case: Case) -> Screen:
+        if case not in self._screens:
+            self._screens[case] = Screen(case)
+        return self._screens[case]
 
 
 def mends(change: Change, failure: Failure, before: Standing, rehearsals: Rehearsals | None = None) -> Standing | None:
@@ -145,20 +153,33 @@ def _proof(
     remedy: remedies.Remedy, failure: Failure, before: Standing, others: dict[str, Standing], rehearsals: Rehearsals
 ) -> _Proof | None:
     """The first way that fits every target, or else the first that fits this one."""
-    partial = None
-    for change in _WAYS[type(remedy)](remedy, before.case):
-        after = mends(change, failure, before, rehearsals)
-        if after is None or _leaves_unfit(remedy, failure, _misfits(after.judgement)):
-            continue
-        if isinstance(remedy, _OF_ONE_MACHINE):
-            return _Proof(remedy=remedy, change=change, after=after, others=others, unfit=())
-        changed = {name: rehearsals.after(change, other) for name, other in others.items()}
-        unfit = tuple(name for name in others if not _suits_another(remedy, failure, others[name], changed[name]))
-        proof = _Proof(remedy=remedy, change=change, after=after, others=changed, unfit=unfit)
-        if not unfit:
-            return proof
-        partial = partial or proof
-    return partial
+
+    def proven(changes: Iterable[Change]) -> Iterator[_Proof]:
+        for change in changes:
+            after = mends(change, failure, before, rehearsals)
+            if after is None or _leaves_unfit(remedy, failure, _misfits(after.judgement)):
+                continue
+            if isinstance(remedy, _OF_ONE_MACHINE):
+                yield _Proof(remedy=remedy, change=change, after=after, others=others, unfit=())
+                continue
+            changed = {name: rehearsals.after(change, other) for name, other in others.items()}
+            unfit = tuple(name for name in others if not _suits_another(remedy, failure, others[name], changed[name]))
+            yield _Proof(remedy=remedy, change=change, after=after, others=changed, unfit=unfit)
+
+    def may_fit_here(build: Build) -> bool:
+        return rehearsals.screen(before.case).passes(build)
+
+    def may_fit_all(build: Build) -> bool:
+        cases = (other.case for other in others.values())
+        return may_fit_here(build) and all(rehearsals.screen(case).passes(build, case.policy.ignore) for case in cases)
+
+    # Both of these are lazy, and what the first has tried is not judged again for the second.
+    if isinstance(remedy, remedies.OtherBuild):
+        for_all = proven(installs.other_builds(remedy, before.case, may_fit_all))
+        for_this = proven(installs.other_builds(remedy, before.case, may_fit_here))
+    else:
+        for_all, for_this = tee(proven(_WAYS[type(remedy)](remedy, before.case)))
+    return next((proof for proof in for_all if not proof.unfit), None) or next(for_this, None)
 
 
 def _proofs(failure: Failure, before: Standing, others: dict[str, Standing], rehearsals: Rehearsals) -> list[_Proof]:

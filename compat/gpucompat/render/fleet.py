@@ -32,6 +32,14 @@ class Row(NamedTuple):
         return min((cell.state for cell in self.cells), key=WORST_FIRST.index)
 
 
+class Planned(NamedTuple):
+    """One fix, and those for whom it was planned."""
+
+    first: Fix  # as it is worded for the first of them
+    who: Who
+    interpreters: set[str]
+
+
 class Alike(NamedTuple):
     """Findings that differ only in what is particular to a machine or a target."""
 
@@ -40,7 +48,7 @@ class Alike(NamedTuple):
     # Each wording, with those of whom it is true.
     messages: dict[str, Who]
     # Commands name paths and packages, so a fix is only for those for whom it was planned.
-    fixes: dict[Fix, Who]
+    fixes: dict[Fix, Planned]
 
 
 class Note(NamedTuple):
@@ -118,7 +126,13 @@ class Tally:
         message = f"At {finding.location}: {finding.message}" if finding.location else finding.message
         _add(alike.who, result)
         _add(alike.messages.setdefault(message, {}), result)
-        _add(alike.fixes.setdefault(_own_fix(finding, result), {}), result)
+        fix, python = _own_fix(finding, result), result.snapshot.python.get()
+        interpreter = python.executable if python else ""
+        # The same commands, to be run in each one's own environment, are one fix.
+        for_any = fix._replace(text=fix.text.replace(f" {interpreter} ", " each subject ")) if interpreter else fix
+        planned = alike.fixes.setdefault(for_any, Planned(first=fix, who={}, interpreters=set()))
+        planned.interpreters.add(interpreter)
+        _add(planned.who, result)
 
     def _add_doubts(self, result: Result) -> None:
         decisive, other = [], []

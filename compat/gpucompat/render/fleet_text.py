@@ -57,12 +57,13 @@ class _Writer:
             self._page.say(f"For example, {self._one_of(who)}: {message}", "  ")
 
     def _add_fixes(self, alike: Alike) -> None:
-        fixes = sorted(alike.fixes.items(), key=lambda pair: -len(pair[1]))
+        fixes = sorted(alike.fixes.items(), key=lambda pair: -len(pair[1].who))
         shown = fixes[: self._most(_MOST_FIXES)]
-        for fix, who in shown:
-            text = fix.text if len(fixes) == 1 else f"For {self._who(who)}: {fix.text}"
+        for for_any, planned in shown:
+            fix = planned.first if len(planned.interpreters) == 1 else for_any
+            text = fix.text if len(fixes) == 1 else f"For {self._who(planned.who)}: {fix.text}"
             add_fix(self._page, alike.example._replace(fix=fix._replace(text=text)))
-        others = list({subject: None for _, who in fixes[len(shown) :] for subject in who})
+        others = list({subject: None for _, planned in fixes[len(shown) :] for subject in planned.who})
         if others:
             self._page.say(f"Other fixes are for {self._names(others)}; -v shows them.", "  ", whole="dim")
 

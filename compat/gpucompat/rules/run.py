@@ -1,5 +1,6 @@
 """Runs every rule on a case."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpucompat.model.consumer import Consumer
@@ -54,10 +55,10 @@ class Judgement(NamedTuple):
         return next((failure for failure in self.failures if failure.name == name), None)
 
 
-def judge(case: Case) -> Judgement:
+def judge(case: Case, rules: Iterable[Rule] | None = None) -> Judgement:
     """A bug in one rule is recorded as ours, and the others still run."""
     found = Judgement(failures=[], undecided=[], bugs=[])
-    for rule in RULES.values():
+    for rule in RULES.values() if rules is None else rules:
         try:
             for subject, item in rule.each(case):
                 _record(found, case, rule, (subject, item))
