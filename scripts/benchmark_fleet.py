@@ -1,4 +1,4 @@
-"""The benchmark's part for a fleet: `check` on a thousand different snapshots, and on ten thousand, for four targets."""
+"""The benchmark of a fleet: `check` on 1,000 different snapshots, and on 10,000, for four targets."""
 
 import copy
 import importlib

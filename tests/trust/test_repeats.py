@@ -33,7 +33,8 @@ def test_each_place(tmp_path, flag):
         words += [flag, {"--python": tmp_path / name / "venv", "--root": tmp_path / name, "--image": archive}[flag]]
     found = judge("check", *words, "--driver", "535")
     assert (found.status, [one["verdict"] for one in found.json["targets"]]) == (1, ["environment", "ok"])
-    assert "missing" in refused("check", flag, tmp_path / "missing", *words[2:])
+    lost = judge("check", flag, tmp_path / "missing", *words[2:])
+    assert (lost.status, verdicts(lost)[0]) == (3, ("missing", "unknown"))
 
 
 @pytest.mark.linux
@@ -49,7 +50,7 @@ def test_each_snapshot_for_each_driver(tmp_path):
     assert run(*words, "--driver", "580").status == 0
     trees.write(tmp_path / "nodes/lost", '{"snapshot_version": 1, "ho')
     lost = run(*words, "--driver", "580")
-    assert (lost.status, lost.out.splitlines()[-3].split()[-1]) == (3, "undecided")
+    assert (lost.status, lost.out.splitlines()[-2]) == (3, "3 subjects: 1 undecided, 2 passed.")
 
 
 def test_elsewhere_the_last_value_wins_and_the_other_is_named(tmp_path):
