@@ -1,5 +1,6 @@
 """From the file or folder that the user names to a `Project`."""
 
+import errno
 import fnmatch
 import importlib
 import os
@@ -89,6 +90,9 @@ class DiskFiles:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return []
         except OSError as error:
+            # Windows says this of a name that no folder can have, and wine also of a file.
+            if error.errno == errno.EINVAL:
+                return []
             raise InputError(f"{folder}: {error.strerror}") from None
 
 
