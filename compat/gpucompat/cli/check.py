@@ -14,7 +14,12 @@ from gpucompat.model.result import Result
 
 def _judged(request: Request, subjects: Iterable[Subject]) -> Iterator[list[Result]]:
     for subject in subjects:
-        yield request.judge(subject)
+        try:
+            results = request.judge(subject)
+        except InputError as error:
+            # The policies have been checked, so the fault is in this subject's facts.
+            results = request.judge(Subject(subject.name, None, why_lost=str(error)))
+        yield results
     # The output follows, perhaps on the same terminal.
     request.subjects.line.erase()
 

@@ -1,10 +1,13 @@
 """gpucompat diff"""
 
+from collections.abc import Iterator
+
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.engine.compare import Comparison, compare
 from gpucompat.model.errors import InputError
 from gpucompat.model.policy import Policy
+from gpucompat.model.snapshot import Snapshot
 from gpucompat.render import data
 from gpucompat.render.text import Page
 from gpucompat.sources import saved
@@ -71,8 +74,15 @@ def _text(found: Comparison, verbose: bool, colour: bool) -> str:
     return str(page)
 
 
+def _read(paths: list[str], line: output.ProgressLine) -> Iterator[tuple[str, Snapshot | str]]:
+    for number, (name, found) in enumerate(saved.load_many(paths, Watchdog(Policy().timeout)), 1):
+        line.turn_to(f"snapshot {number:,}: {name}")
+        yield name, found
+
+
 def run(values: Values) -> int:
-    found = compare(saved.load_many(values["files"], Watchdog(Policy().timeout)))
+    with output.ProgressLine() as line:
+        found = compare(_read(values["files"], line))
     if sum(map(len, found.groups)) < 2:
         if found.unreadable:
             name, reason = found.unreadable[0]

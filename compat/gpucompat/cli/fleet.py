@@ -132,7 +132,10 @@ class Fleet:
             yield _lost(place.name, place, error)
             return
         if len(images) == 1:
-            yield self._image(place.name, archive, images[0], place)
+            # The name of a pipe does not tell what came through it.
+            is_named_by_tag = images[0].name and place.values["image"].startswith(("-", "/dev/fd/"))
+            name = f"{images[0].name} in {place.name}" if is_named_by_tag else place.name
+            yield self._image(name, archive, images[0], place)
             return
         for number, listed in enumerate(images, 1):
             name = listed.name or f"image {number}"

@@ -135,7 +135,8 @@ COMMANDS = {
     "check": Command(
         "Test an environment, image or project against a driver and GPU. "
         "It needs no GPU, so it suits CI and container builds. Exits 0 (passed), 1 (failed) or 3 (could not decide). "
-        "Each repeated --python, --root, --image, --project or --from is checked for each --driver.",
+        "--python, --root, --image, --project and --from repeat and mix, and each is checked for each --driver. "
+        "Beside only images, only roots or only projects, --python says which Python they use.",
         'gpucompat check --driver 535 --gpu A100 --gpu T4 --require "cuda>=12.4,<13"',
         {**_WHERE, **_JUDGING, **_GATING, **_RESULT},
     ),
