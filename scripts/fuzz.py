@@ -59,8 +59,7 @@ class Run:
     def start(self) -> None:
         import atheris
 
-        from tests.support.fuzz import mutation
-
+        mutation = importlib.import_module("tests.support.fuzz.mutation")
         with open(self.folder / "log", "w") as log:
             os.dup2(log.fileno(), sys.stdout.fileno())
             os.dup2(log.fileno(), sys.stderr.fileno())
@@ -157,7 +156,8 @@ def fuzz(names: list[str], top: Path, seconds: int, jobs: int) -> None:
                         targets[name].read(seed)
         # Otherwise the fuzzer would not see the seeds reach the rules.
         importlib.import_module("tests.support.fuzz.judging").forget()
-        waiting, running = list(names), {}
+        waiting = list(names)
+        running: dict[Any, tuple[str, multiprocessing.process.BaseProcess]] = {}
         while waiting or running:
             while waiting and len(running) < jobs:
                 name = waiting.pop(0)
@@ -168,9 +168,9 @@ def fuzz(names: list[str], top: Path, seconds: int, jobs: int) -> None:
                 process.start()
                 running[process.sentinel] = name, process
             for sentinel in multiprocessing.connection.wait(list(running)):
-                name, process = running.pop(sentinel)
-                process.join()
-                finish(top / name, process.exitcode)
+                name, ended = running.pop(sentinel)
+                ended.join()
+                finish(top / name, ended.exitcode)
 
 
 def print_state(folders: list[Path]) -> int:

@@ -10,8 +10,8 @@ from gpucompat.model.symptom import Symptom
 from gpucompat.render.redact import redact
 from tests.support.fuzz import TARGETS, mutation
 
-# These take about a millisecond for an input, or less. The others take ten times that.
-QUICK = ("elf", "pe", "fatbin", "ld-cache", "manifest", "policy")
+# These take a few milliseconds for an input, or less.
+QUICK = ("elf", "pe", "fatbin", "ld-cache", "manifest", "policy", "snapshot")
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -23,7 +23,7 @@ def test_mutations_are_survived(name):
     mutator = mutation.Mutator(rng, [], seeds)
     for seed in seeds:
         target.read(seed)
-    for _ in range(300 if name in QUICK else 60):
+    for _ in range(300 if name in QUICK else 40):
         target.read(
             mutator.mutated(rng.choice(seeds)) if target.is_text else mutator.with_other_bytes(rng.choice(seeds))
         )

@@ -65,7 +65,7 @@ class Configure(NamedTuple):
         return state.having(state.snapshot._replace(cmake=builds))
 
     def toolkit(self, case: Case) -> Toolkit:
-        nvcc, root = self.settings.get(cmake.COMPILER), self.settings.get(cmake.TOOLKIT_ROOT)
+        nvcc, root = self.settings.get(cmake.COMPILER, ""), self.settings.get(cmake.TOOLKIT_ROOT)
         known = filter(None, [*nvcc_fit.with_nvcc(case), self.build.toolkit.get()])
         return next(one for one in known if one.nvcc.get() == nvcc or one.root == root)
 

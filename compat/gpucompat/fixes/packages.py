@@ -39,7 +39,7 @@ def _supplying(case: Case, consumer: Consumer) -> Change | None:
     if specifiers and installed_by_conda(case, consumer):
         specs = [case.matrices.catalogue[family].conda + specifier for family, specifier in specifiers.items()]
         return Change(installed, [CondaInstall(tuple(specs), major)])
-    if case.os != "linux":
+    if case.os != "linux" or (specifiers and not case.snapshot.python.get()):
         return None
     wheels = [f"{case.matrices.wheel_for(family, major)}{specifier}" for family, specifier in specifiers.items()]
     folders = list(dict.fromkeys([*folders, *(folder_of_wheel(case, family, major) for family in specifiers)]))

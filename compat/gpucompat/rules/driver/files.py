@@ -1,7 +1,7 @@
 """Is the libcuda that will be loaded the real driver's?"""
 
 from gpucompat.model import search
-from gpucompat.model.facts import NotApplicable
+from gpucompat.model.facts import NotApplicable, Unknown
 from gpucompat.model.host import Driver, DriverFile
 from gpucompat.model.remedies import Administer, DropEntry, Remedy
 from gpucompat.rules.base import Evidence, Fail, Pass, Verdict, error_unless, rule
@@ -84,7 +84,7 @@ def driver_stub(copies: tuple[DriverFile, ...], case: Case) -> Verdict:
 
     Every CUDA call then fails with error 34, "CUDA driver is a stub library".
     """
-    winner = (copies or case.driver.libcuda.need())[0]
+    winner = (copies or case.driver.libcuda.need() or Unknown("no copy of libcuda is listed").need())[0]
     evidence: Evidence = {"libcuda": winner.path, "found through": how_found(winner)}
     if winner.kind != "stub":
         return Pass(evidence)
@@ -112,7 +112,7 @@ def nvml_stub(driver: Driver, case: Case) -> Verdict:
 
     CUDA still works, but nvidia-smi, NCCL and monitoring do not.
     """
-    copies = driver.nvml.need()
+    copies = driver.nvml.need() or Unknown("no copy of NVML is listed").need()
     winner = copies[0]
     if winner.kind != "stub" or driver.nvml_works():
         return Pass({"NVML": winner.path})
