@@ -31,7 +31,9 @@ def test_commands_run(page, tmp_path):
 
 
 def test_commands_inside_other_files_parse():
-    lines = re.findall(r"gpucompat(?:\.pyz)? ((?:check|snapshot|matrix update)\b[^\n`>&#|]*)", "".join(PAGES.values()))
+    lines = re.findall(
+        r"gpucompat(?:\.pyz)? ((?:check|snapshot|matrix update)\b(?!:)[^\n`>&#|]*)", "".join(PAGES.values())
+    )
     assert len(lines) > 8
     for line in lines:
         assert options.parse(shlex.split(line + '"' * (line.count('"') % 2))), line
