@@ -1,8 +1,10 @@
+import sys
+
 import pytest
 
 from gpucompat.model.version import Version
 from gpucompat.probes.python.distributions import Packages, Platform
-from gpucompat.system.files import HostFiles
+from gpucompat.system.files import HostFiles, WindowsFiles
 from tests.support import trees
 
 LINUX = Platform(system="linux", python=Version("3.11.7"))
@@ -11,7 +13,8 @@ BY_SYSTEM = ['base==1.0; sys_platform == "linux"', 'base==2.0; sys_platform == "
 
 
 def packages_in(site, platform=None):
-    return Packages(HostFiles(), [site.as_posix()], platform)
+    files = WindowsFiles() if sys.platform == "win32" else HostFiles()
+    return Packages(files, [site.as_posix()], platform)
 
 
 @pytest.mark.parametrize(
