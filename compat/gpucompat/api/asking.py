@@ -9,9 +9,10 @@ import os
 import pickle
 import subprocess
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.api.unanswered import NoAnswer
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.running.interpreter import Interpreter
 
 # A preloaded library may print into the helper's output, so the answer starts after this.

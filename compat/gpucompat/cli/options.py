@@ -1,6 +1,8 @@
 """Every command and option, defined once. Both the quick parser and typer are made from this."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from gpucompat.model.record import NamedTuple
 
 Values = dict[str, Any]
 # Under this key are all the values of each option that takes one and was given several.

@@ -4,10 +4,10 @@ import os
 import re
 from collections import Counter
 from itertools import product
-from typing import NamedTuple
 
 from gpucompat.cli.options import COMMANDS, Values, every
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.watchdog import Watchdog
 
 _KINDS = ("python", "root", "image", "project", "saved")

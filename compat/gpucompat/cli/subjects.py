@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucompat.cli import output
 from gpucompat.cli.options import Values
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.system.watchdog import Watchdog

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.model.consumer import Library
 from gpucompat.model.host import Gpu
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.snapshot import Snapshot
 

@@ -1,13 +1,14 @@
 """The versions that a result leads with, and what the environment asks of a machine."""
 
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.matrix.matrices import WINDOWS_BRANCH_SPAN
 from gpucompat.model import remedies, search
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import UNSEEN, Fact, Known
 from gpucompat.model.gpu_code import parse_targets
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import SUMMARY_KEYS, Needs
 from gpucompat.model.symptom import HARMLESS
 from gpucompat.model.version import Version

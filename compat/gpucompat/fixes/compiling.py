@@ -1,7 +1,6 @@
 """The steps that change how code is compiled: a build's variables, and a CMake folder's cache."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.fixes.settings import setting
 from gpucompat.fixes.shell import Shell
@@ -11,6 +10,7 @@ from gpucompat.model import cmake, remedies
 from gpucompat.model.cmake import CMakeBuild
 from gpucompat.model.facts import Known
 from gpucompat.model.host import Compiler, Toolkit
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.rules import nvcc_fit
 from gpucompat.rules.case import Case

@@ -1,13 +1,13 @@
 """The steps that let a host's container engines hand out its GPUs."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import Change, State
 from gpucompat.fixes.vocabulary import UnsafeWord
 from gpucompat.model import remedies
 from gpucompat.model.containers import CDI_FOLDERS, CONFIGURER, RUNTIME, CdiSpecification, ContainerRuntime
+from gpucompat.model.record import NamedTuple
 from gpucompat.rules.case import Case
 
 _USUAL_SPECIFICATIONS = [f"{folder}/nvidia.{ending}" for folder in CDI_FOLDERS for ending in ("yaml", "json")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.fixes import caller, compiling, containers, fresh, installs, machine, packages, settings, tools
 from gpucompat.fixes.screening import Screen
@@ -10,6 +10,7 @@ from gpucompat.fixes.steps.base import Change, as_shared
 from gpucompat.matrix.rows import Build
 from gpucompat.model import remedies
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import Fix
 from gpucompat.model.words import listing, sentences
 from gpucompat.rules.base import Tag

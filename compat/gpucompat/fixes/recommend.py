@@ -1,6 +1,6 @@
 """The newest published build that passes our own rules on a machine."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.fixes import builds, switch
 from gpucompat.fixes.machine import drives_every_gpu
@@ -13,6 +13,7 @@ from gpucompat.model.errors import InputError, did_you_mean
 from gpucompat.model.facts import Absent, Known
 from gpucompat.model.other_driver import other_driver
 from gpucompat.model.policy import Policy
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.remedies import UpgradeDriver
 from gpucompat.model.requirement import Requirement

@@ -4,13 +4,13 @@ Each set is tried as a project of its own, by the rules that judge any project.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpucompat.fixes import builds
 from gpucompat.matrix.prediction.published import Published, exact_pin, requirements
 from gpucompat.matrix.prediction.snapshot import predict
 from gpucompat.matrix.rows import Build, Wheel
 from gpucompat.model.project import Install, Location, Platform, Project, Wanted
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version

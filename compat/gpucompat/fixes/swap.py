@@ -1,9 +1,10 @@
 """What the steps of one fix do to an environment's packages, apart from any installer's words."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from gpucompat.model.consumer import Owner
+from gpucompat.model.record import NamedTuple
 
 
 class Addition(NamedTuple):

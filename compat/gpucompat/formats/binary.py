@@ -1,8 +1,7 @@
 """What ELF and PE files have in common."""
 
-from typing import NamedTuple
-
 from gpucompat.formats.blob import Blob
+from gpucompat.model.record import NamedTuple
 
 
 class Import(NamedTuple):

@@ -7,9 +7,10 @@ diagnosis. So YAML is first read line by line, which is enough for the plain blo
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.formats.blob import FormatError
+from gpucompat.model.record import NamedTuple
 
 LARGEST = 1 << 20
 _DEEPEST = 20

@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 from itertools import compress
 from operator import mul
-from typing import NamedTuple
 
 from gpucompat.formats.binary import Binary, Import
 from gpucompat.formats.blob import Blob, FormatError
+from gpucompat.model.record import NamedTuple
 
 MAGIC = b"\x7fELF"
 MACHINES = {3: "i386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv64"}

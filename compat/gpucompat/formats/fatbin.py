@@ -5,11 +5,11 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter
-from typing import NamedTuple
 
 from gpucompat.formats import compression
 from gpucompat.formats.blob import Blob, FormatError
 from gpucompat.model.gpu_code import CodeGroup, in_order
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 MAGIC = 0xBA55ED50

@@ -5,10 +5,11 @@ https://github.com/moby/docker-image-spec/blob/main/spec.md
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.formats.blob import FormatError
 from gpucompat.formats.encoding import parse_json
+from gpucompat.model.record import NamedTuple
 
 MOST_LAYERS = 1024
 MOST_MANIFESTS = 256

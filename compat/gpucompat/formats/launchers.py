@@ -3,9 +3,9 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 
 # srun passes a line on in pieces of this many bytes. With --label, each becomes a line, between those of other tasks.
 _PIECE = 1024

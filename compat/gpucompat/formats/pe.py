@@ -6,10 +6,10 @@ https://learn.microsoft.com/en-us/windows/win32/debug/pe-format
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from gpucompat.formats.binary import Binary, Import
 from gpucompat.formats.blob import Blob, FormatError
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 MAGIC = b"MZ"

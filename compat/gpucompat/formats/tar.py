@@ -6,9 +6,10 @@ https://pubs.opengroup.org/onlinepubs/9699919799/utilities/pax.html
 
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from gpucompat.formats.blob import FormatError
+from gpucompat.model.record import NamedTuple
 
 Kind = Literal["file", "dir", "link", "hardlink", "other"]
 

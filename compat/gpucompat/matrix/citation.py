@@ -1,6 +1,8 @@
 """Where a row's facts come from."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 Grade = Literal["package", "vendor", "copy", "secondary", "derived"]
 

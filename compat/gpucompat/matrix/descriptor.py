@@ -3,11 +3,12 @@
 import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.matrix.citation import Citation
 from gpucompat.model.consumer import ToolKind
 from gpucompat.model.host import FoundBy
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 Role = Literal["framework", "extension", "package", "program"]

@@ -2,13 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.rows import GpuModel
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Known, Unknown
 from gpucompat.model.host import Gpu
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 _BRANDS = frozenset(["nvidia", "geforce", "tesla", "quadro", "grid", "gtx", "rtx", "gt", "jetson"])

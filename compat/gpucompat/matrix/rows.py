@@ -1,9 +1,10 @@
 """The rows of each table. Every row also has a source, a grade and the date it was checked."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from gpucompat.matrix.citation import Citation
 from gpucompat.matrix.descriptor import Descriptor
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 Os = Literal["linux", "windows"]

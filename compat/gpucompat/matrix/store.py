@@ -4,12 +4,13 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.matrix import documents
 from gpucompat.matrix.documents import DESCRIPTORS, Document
 from gpucompat.matrix.rows import TABLES
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 
 
 class WrittenRows(NamedTuple):

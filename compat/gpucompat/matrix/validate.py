@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.matrix import documents, statements
 from gpucompat.matrix.documents import DESCRIPTORS
@@ -14,6 +14,7 @@ from gpucompat.matrix.rows import TABLES
 from gpucompat.matrix.store import Store, key_of
 from gpucompat.model.errors import InputError
 from gpucompat.model.gpu_code import Target
+from gpucompat.model.record import NamedTuple
 
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 # These have rows only where something special is known.

@@ -1,9 +1,10 @@
 """Lists of GPU architectures to compile for, as CMake and as builders of Python extensions write them."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.gpu_code import Target, parse_targets
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 # "cmake" is 80-real;90, and "dotted" is 8.0 9.0+PTX.

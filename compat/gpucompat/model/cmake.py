@@ -1,9 +1,8 @@
 """What a CMake build folder remembers, and what the paths in it lead to today."""
 
-from typing import NamedTuple
-
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.host import Compiler, Toolkit
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 # CMake reads these variables when it first configures a folder, and never again.

@@ -1,11 +1,12 @@
 """Programs that use CUDA: what each was built for, and the files that it will load."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.gpu_code import CodeGroup
 from gpucompat.model.host import DriverFile
 from gpucompat.model.project import Managed
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 Installer = Literal["pip", "uv"]

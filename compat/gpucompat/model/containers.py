@@ -1,7 +1,8 @@
 """What gives containers their GPUs."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 EngineName = Literal["docker", "podman", "containerd", "crio"]

@@ -6,8 +6,8 @@ https://docs.nvidia.com/cuda/blackwell-compatibility-guide/
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 _TARGET = re.compile(r"(sm|compute)_([0-9]{1,3})([0-9])([af]?)")

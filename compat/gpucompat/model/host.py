@@ -1,8 +1,9 @@
 """The machine: its OS, driver, GPUs, toolkits and compilers."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.facts import UNSEEN, Fact
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.status import SUCCESS
 from gpucompat.model.version import Version
 

@@ -1,8 +1,9 @@
 """The kernel's side of the driver: its module, how that is built and packaged, and what it has logged."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.facts import UNSEEN, Fact
+from gpucompat.model.record import NamedTuple
 
 Flavour = Literal["open", "proprietary"]
 # "broken" has lost its source. The others are how far it has come for one kernel.

@@ -1,6 +1,8 @@
 """What kind of knowledge a snapshot holds. Rules ask this, and never which source made the snapshot."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 Extent = Literal["complete", "partial"]
 Basis = Literal["observed", "predicted", "stated"]

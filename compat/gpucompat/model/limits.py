@@ -1,6 +1,8 @@
 """The limits that the system sets on a job."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 # Who hands out the GPUs here. "slurm" is a machine with Slurm's commands, outside any job.
 Allocator = Literal["", "slurm", "slurm-job", "colab", "kaggle"]

@@ -1,6 +1,8 @@
 """What the user asks of an environment."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 FailOn = Literal["error", "warning"]
 

@@ -1,9 +1,8 @@
 """What only a project's files can show, beside the facts that an installed environment has too."""
 
-from typing import NamedTuple
-
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.project import FileKind, Location, Platform, Wanted
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 

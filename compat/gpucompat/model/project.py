@@ -1,7 +1,8 @@
 """What a project's files would install, before any table is asked."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 FileKind = Literal["uv.lock", "pylock", "poetry.lock", "pixi.lock", "requirements", "pyproject", "conda", "dockerfile"]

@@ -1,8 +1,9 @@
 """Changes that a rule proposes. `fixes` turns each into steps, and tries those on the snapshot."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.consumer import Owner
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.symptom import Symptom
 from gpucompat.model.version import Version
 

@@ -4,9 +4,10 @@ import operator
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {

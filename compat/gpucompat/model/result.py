@@ -1,9 +1,10 @@
 """What the rules found."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.project import Location
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.release import RESULT_FORMAT
 from gpucompat.model.snapshot import Snapshot
 

@@ -1,6 +1,8 @@
 """A command that was run, or a process that is running. What it loaded is in the snapshot's consumers."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 # The loader and Python read these once, as a process starts.
 READ_AT_START = ("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONNOUSERSITE")

@@ -1,6 +1,6 @@
 """Everything that we know about one environment, unjudged."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from gpucompat.model import codec
 from gpucompat.model.cmake import CMakeBuild
@@ -13,6 +13,7 @@ from gpucompat.model.kernel import Kernel
 from gpucompat.model.knowledge import Knowledge, Source, knowledge_from
 from gpucompat.model.limits import Limits
 from gpucompat.model.prediction import Prediction
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.release import SNAPSHOT_FORMAT, VERSION
 from gpucompat.model.running import Caller, Watched
 from gpucompat.model.symptom import Reported, Symptom

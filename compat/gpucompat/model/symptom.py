@@ -1,6 +1,8 @@
 """What a pasted text tells of a failure."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 # failure: the program did not get past it. error: a program printed it, and may have gone on.
 # quoted: a program's message in a person's sentence. warning: its printer marks it as no failure.

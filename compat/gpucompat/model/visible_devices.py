@@ -6,7 +6,8 @@ That a repeat leaves no GPU, and that text after a number is ignored, is from Py
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from gpucompat.model.record import NamedTuple
 
 # Python refuses to convert thousands of digits, and nine are beyond any count.
 _INDEX = re.compile(r"\+?0*([0-9]{1,9})")

@@ -2,9 +2,10 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucompat.matrix.matrices import Matrices
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.loader.glibc import GlibcProcess
 from gpucompat.probes.loader.process import Binaries, Process
 from gpucompat.system.machine import Machine

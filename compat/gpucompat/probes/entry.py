@@ -4,9 +4,9 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.python import places
 from gpucompat.system.machine import Machine
 

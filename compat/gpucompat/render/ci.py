@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 from xml.etree import ElementTree
 
 from gpucompat.model.policy import FailOn
 from gpucompat.model.project import Location
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import SEVERITIES, Finding, Result
 from gpucompat.render import overview
 from gpucompat.render.overview import printable

@@ -1,8 +1,9 @@
 """The sentence that ends a result. It claims no more than was checked."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.matrix.rows import ORDINARY
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import NOTHING_TO_CHECK, Result
 
 

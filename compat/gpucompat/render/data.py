@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import SEVERITIES, Conclusion, Result
 
 _WORST_FIRST: tuple[Conclusion, ...] = ("environment", "not-environment", "unknown", "ok")

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import NOTHING_TO_CHECK, Finding, Fix, Result
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.render import overview

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from gpucompat.model.policy import Policy
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.words import listing
 from gpucompat.render.fleet import Cell, Row, Tally
 from gpucompat.render.gate import STYLES, WORST_FIRST

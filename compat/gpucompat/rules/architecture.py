@@ -1,12 +1,12 @@
 """Is there code for this GPU, and can the driver run it?"""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import Fact, Known, NotApplicable, Undecidable, Unknown, derived
 from gpucompat.model.gpu_code import TEGRA, TEGRA_UNIFIED_FROM, CodeGroup, main_targets, parse_targets, sm_name
 from gpucompat.model.host import Gpu
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import InstallLibraries, Unset, UpgradeDriver
 from gpucompat.model.result import Severity
 from gpucompat.model.version import Version

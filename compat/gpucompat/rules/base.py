@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Advice, Remedy
 from gpucompat.model.result import Severity
 

@@ -1,11 +1,10 @@
 """Do the variables that steer a build go with nvcc and the GPU?"""
 
-from typing import NamedTuple
-
 from gpucompat.model import arch_lists
 from gpucompat.model.cmake import ARCHITECTURES_VARIABLE, COMPILER_VARIABLE, HOST_COMPILER_VARIABLE
 from gpucompat.model.facts import Absent, NotApplicable
 from gpucompat.model.host import Compiler, Toolkit
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Remedy, SetTo, Unset, UseCompiler
 from gpucompat.model.result import Severity
 from gpucompat.rules import nvcc_fit, versions

@@ -1,10 +1,11 @@
 """How much the user wants each package to run on the GPU, from what was asked for and what requires what."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer, Python
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical, is_named_for_cuda
 from gpucompat.model.snapshot import Snapshot
 

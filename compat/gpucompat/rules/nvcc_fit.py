@@ -1,13 +1,12 @@
 """Does an nvcc, or a list of architectures for it, fit the GPUs? For variables and for CMake's cache alike."""
 
-from typing import NamedTuple
-
 from gpucompat.model.arch_lists import ArchList
 from gpucompat.model.cmake import COMPILER_VARIABLE
 from gpucompat.model.facts import Absent, Known
 from gpucompat.model.gpu_code import parse_targets
 from gpucompat.model.host import Compiler, Gpu, Toolkit
 from gpucompat.model.paths import folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.model.words import listing
 from gpucompat.rules.base import Evidence

@@ -1,9 +1,8 @@
 """Python packages that were built for other partners, or without CUDA."""
 
-from typing import NamedTuple
-
 from gpucompat.model.consumer import Consumer, Owner
 from gpucompat.model.facts import Known, NotApplicable
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import HonourPin, MatchFramework, NewerRelease, OlderNumpy, RepairWheels, Unset
 from gpucompat.model.requirement import Requirement, is_named_for_cuda
 from gpucompat.model.result import Severity

@@ -1,11 +1,11 @@
 """Runs every rule on a case."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError, our_bug
 from gpucompat.model.facts import Known, NotApplicable, Undecidable
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import SEVERITIES, Severity, Undecided
 from gpucompat.model.words import listing, sentences
 from gpucompat.rules.base import Fail, Outcome, Rule, Tag, lowered_if

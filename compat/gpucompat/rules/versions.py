@@ -1,11 +1,11 @@
 """The version of a thing, as the summary, requirements and known faults all mean it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from gpucompat.model.consumer import Consumer, Library
 from gpucompat.model.facts import Absent, Fact, Known, Unknown, derived
 from gpucompat.model.host import Compiler
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.version import Version
 from gpucompat.rules.case import Case

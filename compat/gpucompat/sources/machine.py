@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer
@@ -11,6 +11,7 @@ from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN, Fact
 from gpucompat.model.host import Compiler, Driver, Gpu, Host, Toolkit
 from gpucompat.model.knowledge import knowledge_from
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Bearing, Snapshot
 from gpucompat.probes.context import Context
 from gpucompat.probes.host import containers, hiding, kernel, limits, operating_system

@@ -1,10 +1,11 @@
 """What uses CUDA on a machine: frameworks, other packages, programs and toolkits."""
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucompat.model.consumer import SYSTEM_PREFIXES, Consumer, Python
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.context import Context
 from gpucompat.probes.native import installed
 from gpucompat.probes.native.loads import Recorder

@@ -9,9 +9,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from gpucompat.formats.blob import Blob, ReadError
+from gpucompat.model.record import NamedTuple
 
 T = TypeVar("T")
 _MOST_OPEN = 256

@@ -5,9 +5,10 @@ import fnmatch
 import os
 import stat
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.disk import Disk, open_descriptor, size_of_regular
 from gpucompat.system.unread import Obstacle, Unread
 

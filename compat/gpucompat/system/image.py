@@ -17,11 +17,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple, Union
+from typing import Union
 
 from gpucompat.formats import image_manifest, tar
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system import inputs, piped, streams
 from gpucompat.system.files import LARGEST_TEXT, MOST_LINKS, Entry, Kind, ResolvingFiles, RootFiles, open_regular
 from gpucompat.system.machine import DEFAULT_PATH, Machine, Progress

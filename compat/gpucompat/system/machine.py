@@ -3,10 +3,11 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model.errors import InputError
 from gpucompat.model.host import System
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.disk import Disk
 from gpucompat.system.files import Files, HostFiles, RootFiles, WindowsFiles
 from gpucompat.system.unread import Obstacle

@@ -9,10 +9,11 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from typing import IO, BinaryIO, NamedTuple
+from typing import IO, BinaryIO
 
 from gpucompat.formats import tar
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system import streams
 from gpucompat.system.files import LARGEST_TEXT
 

@@ -9,9 +9,10 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.child import MARK
+from gpucompat.model.record import NamedTuple
 
 MOST_OUTPUT = 1 << 20
 _running: set["Job"] = set()

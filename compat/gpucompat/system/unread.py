@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import BEARINGS, Bearing
 
 

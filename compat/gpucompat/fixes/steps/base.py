@@ -1,7 +1,7 @@
 """What a step is, and the state that steps work on."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from gpucompat.fixes import fresh, lasting
 from gpucompat.fixes.shell import Shell
@@ -10,6 +10,7 @@ from gpucompat.fixes.vocabulary import UnsafeWord
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer, Gap, Load
 from gpucompat.model.facts import Known, Unknown
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.result import Fix
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version

@@ -1,7 +1,6 @@
 """Steps that install and remove packages. What one does follows from the names that it gives to the installer."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from gpucompat.fixes import builds
 from gpucompat.fixes.shell import Shell
@@ -16,6 +15,7 @@ from gpucompat.matrix.memo import remembered
 from gpucompat.matrix.rows import Build
 from gpucompat.model.consumer import Consumer, Library, Load, Owner
 from gpucompat.model.facts import Known, Unknown
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version

@@ -5,7 +5,7 @@ only if its conditions are met: loading a module that was never built changes no
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import (
@@ -25,6 +25,7 @@ from gpucompat.model.facts import Absent, Known
 from gpucompat.model.host import Compiler, Family, Gpu
 from gpucompat.model.kernel import Dkms
 from gpucompat.model.other_driver import other_driver
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 

@@ -1,7 +1,6 @@
 """Steps that install a tool for compiling at run time, and how variables then lead a package to it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import BY_THE_FIX, State
@@ -11,6 +10,7 @@ from gpucompat.model.consumer import Consumer, Tool, ToolKind
 from gpucompat.model.facts import Absent, Known
 from gpucompat.model.host import Family, Toolkit
 from gpucompat.model.paths import folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 

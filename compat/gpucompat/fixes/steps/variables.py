@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from gpucompat.fixes.shell import Shell
 from gpucompat.fixes.steps.base import AFTERWARDS, BY_THE_FIX, State, cuda_asked_again, driver_asked_again, with_loads
@@ -12,6 +12,7 @@ from gpucompat.model.consumer import Consumer, Copy, HiddenCopy, Load
 from gpucompat.model.facts import Absent, Fact, Known
 from gpucompat.model.host import BUILD_VARIABLES, NVCC_FLAG_VARIABLES, Compiler, DriverFile, FoundBy
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.rules.case import Case
 

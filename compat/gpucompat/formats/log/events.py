@@ -1,7 +1,9 @@
 """Tells by its shape alone whether a line reports a failure, and how grave its printer takes it to be."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 Level = Literal["", "debug", "info", "warning", "error"]
 # An "error" is a line after which the program may have gone on. It did not get past any of the others.

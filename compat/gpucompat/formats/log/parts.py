@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.formats.log import events, prose
 from gpucompat.formats.log.events import Event, Level
+from gpucompat.model.record import NamedTuple
 
 # code: source that is quoted or echoed, and the unanswered lines of a form. It says nothing of what happened.
 # dump: "key: value", from a tool or in a form. output: anything else that a program evidently printed.

@@ -2,11 +2,11 @@
 
 import posixpath
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from gpucompat.formats.project.dockerfile_syntax import Text
 from gpucompat.formats.project.files import Files
 from gpucompat.model.project import Location
+from gpucompat.model.record import NamedTuple
 
 _MOST_PARENTS = 3
 

@@ -1,7 +1,6 @@
 """The options of an installer's command line, and the reading of the project's file that it installs from."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
 
 from gpucompat.formats.project.dockerfile_copies import ImageFiles
 from gpucompat.formats.project.dockerfile_shell import Command
@@ -9,6 +8,7 @@ from gpucompat.formats.project.dockerfile_stage import Shell, at_its_word
 from gpucompat.formats.project.dockerfile_words import is_unknown
 from gpucompat.model.errors import InputError
 from gpucompat.model.project import Install, Project
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 

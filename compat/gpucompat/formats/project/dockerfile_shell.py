@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from enum import Enum
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from gpucompat.formats.project.dockerfile_syntax import Text
 from gpucompat.formats.project.dockerfile_words import DEEPEST, Unreadable, expand, fields, is_unknown, word_end
 from gpucompat.model.project import Location
+from gpucompat.model.record import NamedTuple
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _BLANK = re.compile(r"(?:[^\S\n]+|\\\n|#[^\n]*)*")

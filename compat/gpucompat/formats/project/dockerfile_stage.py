@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from gpucompat.formats.project.dockerfile_copies import Context, Copy, ImageFiles, below
 from gpucompat.formats.project.dockerfile_shell import Answer, Command
@@ -13,6 +12,7 @@ from gpucompat.formats.project.dockerfile_syntax import Instruction
 from gpucompat.formats.project.dockerfile_words import DEEPEST, Unreadable
 from gpucompat.formats.project.files import malformed
 from gpucompat.model.project import Choices, Install, Location, Wanted
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 MOST_COMMANDS = 2000

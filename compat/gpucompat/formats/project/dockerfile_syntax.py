@@ -6,10 +6,10 @@ dockerfile-parse is not used: it has no heredocs, and ends an instruction at a b
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.formats.project.files import malformed
 from gpucompat.model.project import Location
+from gpucompat.model.record import NamedTuple
 
 MOST_INSTRUCTIONS = 2000
 _NAMES = re.compile(

@@ -2,13 +2,13 @@
 
 import posixpath
 from collections import deque
-from typing import NamedTuple
 
 from gpucompat.formats.project import choosing, documents, entries, locked, markers, pyproject, uv_tables
 from gpucompat.formats.project.documents import Value
 from gpucompat.formats.project.files import Files, malformed
 from gpucompat.formats.project.markers import Target
 from gpucompat.model.project import Choices, Install, Platform, Project, Wanted
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical
 
 FORMAT = 1

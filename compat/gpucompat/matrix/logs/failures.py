@@ -1,12 +1,12 @@
 """What can be said of a failure that no table knows: whether it has anything to do with the GPU or the installation."""
 
 import re
-from typing import NamedTuple
 
 from gpucompat.formats.log.events import Event
 from gpucompat.formats.log.parts import Line
 from gpucompat.matrix import rows
 from gpucompat.matrix.matrices import Matrices
+from gpucompat.model.record import NamedTuple
 
 _OF_THE_STACK = re.compile(
     r"(?i)cuda|gpu|nvidia|\bnv(?:cc|ml|rtc|enc|dec|jit|vm|rm|link|shmem|infer)|nccl|\bcu(?:dnn|blas|fft|rand|solver|sparse|tlass|bin|init|pti|file)"

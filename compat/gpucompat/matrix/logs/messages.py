@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from gpucompat.formats.log import prose
 from gpucompat.formats.log.parts import Line
@@ -11,6 +10,7 @@ from gpucompat.matrix.logs import phrases, subjects
 from gpucompat.matrix.logs.phrases import Folded, Found, Match
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.rows import AFTERMATH, BLAMES_THE_SETUP_WITHOUT_SAYING_WHY, SymptomKind
+from gpucompat.model.record import NamedTuple
 
 _TRIES = 50  # lines for one phrase
 _CODE = re.compile(

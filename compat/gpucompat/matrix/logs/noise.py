@@ -1,11 +1,10 @@
 """Takes the lines out of a text that look alarming and are known to be harmless."""
 
-from typing import NamedTuple
-
 from gpucompat.formats.log import parts
 from gpucompat.matrix.logs import messages, phrases
 from gpucompat.matrix.logs.phrases import Folded, Match
 from gpucompat.matrix.matrices import Matrices
+from gpucompat.model.record import NamedTuple
 
 # A harmless message may go on to quote the loader or an exception. What stands further off is another message.
 _LONGEST_SEQUEL = 300

@@ -9,8 +9,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.symptom import CAPTURES
 
 _CAPTURE = re.compile(rf"\{{({'|'.join(CAPTURES)})\}}")

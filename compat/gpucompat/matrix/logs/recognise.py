@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from gpucompat.formats.log import parts, prose
 from gpucompat.formats.log.parts import Line
@@ -13,6 +12,7 @@ from gpucompat.matrix.logs.messages import Reading
 from gpucompat.matrix.logs.phrases import Folded
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.rows import SymptomKind
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.symptom import HARMLESS, ROLES, Lead, Role, Symptom
 
 MOST_SYMPTOMS = 12

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.matrix.prediction.published import Published, exact_pin, public, requirements
 from gpucompat.model.project import Install, Location, Wanted
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement
 
 

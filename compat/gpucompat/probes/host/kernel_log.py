@@ -5,10 +5,10 @@ import re
 import sys
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.kernel import Xid
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.context import Context
 from gpucompat.system.process import Job
 

@@ -1,11 +1,11 @@
 """The driver's kernel module on disk, and DKMS's tree, as dkms(8) lays it out."""
 
 import re
-from typing import NamedTuple
 
 from gpucompat.formats.compression import zstd_module
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.kernel import Dkms, DkmsState, Flavour
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.files import Files
 
 _TREE = "/var/lib/dkms"

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import NamedTuple
 
 from gpucompat.formats.blob import FormatError
 from gpucompat.formats.elf import Elf
@@ -11,6 +10,7 @@ from gpucompat.formats.ldcache import LdCache
 from gpucompat.model import search
 from gpucompat.model.consumer import Copy
 from gpucompat.model.paths import folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.loader.process import Binaries, File, Loaded, Preload, Process
 from gpucompat.system.machine import Machine
 from gpucompat.system.unread import Obstacle

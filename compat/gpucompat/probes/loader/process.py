@@ -1,7 +1,6 @@
 """The set of files that a process has loaded, and how each came to be there. Only the search differs by OS."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.formats import executable
 from gpucompat.formats.binary import Binary
@@ -9,6 +8,7 @@ from gpucompat.formats.blob import FormatError, ReadError
 from gpucompat.model import search
 from gpucompat.model.consumer import Copy, Use
 from gpucompat.model.paths import file_name
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.machine import Machine
 from gpucompat.system.unread import Obstacle
 

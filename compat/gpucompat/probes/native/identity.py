@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.formats.encoding import parse_json
 from gpucompat.matrix.rows import LibraryKind
@@ -10,6 +10,7 @@ from gpucompat.model.consumer import Library, Owner
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.host import Toolkit
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.native import contents

@@ -1,7 +1,6 @@
 """Turns a modelled process into the loads of a consumer."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from gpucompat.matrix.rows import LibraryKind
 from gpucompat.model import search
@@ -9,6 +8,7 @@ from gpucompat.model.consumer import Consumer, Copy, Load, Owner
 from gpucompat.model.facts import Known
 from gpucompat.model.host import Toolkit
 from gpucompat.model.paths import file_name
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.context import Context
 from gpucompat.probes.host import driver_files
 from gpucompat.probes.loader.process import Loaded, Need, Process

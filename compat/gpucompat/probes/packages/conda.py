@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from gpucompat.matrix.descriptor import Descriptor
 from gpucompat.model.consumer import Choice
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.packages import siblings
 from gpucompat.probes.packages.inventory import Inventory
 from gpucompat.probes.packages.natives import Native

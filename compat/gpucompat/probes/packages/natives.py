@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.formats.binary import Binary
 from gpucompat.model.paths import file_name
+from gpucompat.model.record import NamedTuple
 from gpucompat.probes.context import Context
 from gpucompat.probes.native.sonames import is_nvidias
 from gpucompat.probes.packages.conda import CondaBuild

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from gpucompat.model.consumer import Choice, Consumer
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.packages.natives import Native
 

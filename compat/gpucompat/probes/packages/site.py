@@ -1,12 +1,12 @@
 """The folder that a package is imported from, and the facts that any package's files give."""
 
 import re
-from typing import NamedTuple
 
 from gpucompat.formats import fatbin
 from gpucompat.matrix.descriptor import Assignment, Descriptor
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.native.sonames import cuda_of_digits

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from gpucompat.matrix import rows
 from gpucompat.matrix.rows import LibraryKind, Step
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.paths import folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.search import ON_REQUEST
 from gpucompat.model.version import Version
 from gpucompat.probes.loader.process import Loaded, Process

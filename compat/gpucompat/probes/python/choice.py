@@ -1,11 +1,11 @@
 """Which Python the user runs, and which others should not go unmentioned."""
 
 import sys
-from typing import NamedTuple
 
 from gpucompat.model.consumer import SYSTEM_PREFIXES
 from gpucompat.model.errors import InputError
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import is_named_for_cuda
 from gpucompat.model.snapshot import Bearing
 from gpucompat.probes.context import Context

@@ -6,10 +6,10 @@ https://packaging.python.org/en/latest/specifications/recording-installed-packag
 import csv
 import re
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 from gpucompat.model.errors import InputError
 from gpucompat.model.host import System
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement, canonical
 from gpucompat.model.version import Version
 from gpucompat.system.files import Files

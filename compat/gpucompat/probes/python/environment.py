@@ -1,12 +1,13 @@
 """A Python environment: where it imports from, and what is installed there."""
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucompat.model.consumer import Installer, Python
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Fact, Known, Unknown
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.python import keeper, pth

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from gpucompat.model.consumer import Unmet
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement, canonical
 from gpucompat.probes.python.distributions import Packages
 

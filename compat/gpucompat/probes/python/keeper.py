@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from gpucompat.formats.encoding import parse_json
 from gpucompat.model.consumer import Python
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.project import Managed, Manager
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import is_named_for_cuda
 from gpucompat.probes.context import Context
 from gpucompat.probes.host.operating_system import conda_program

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpucompat.formats import toml
 from gpucompat.model.consumer import Dependency, Manifest
 from gpucompat.model.errors import InputError
 from gpucompat.model.paths import file_name, folder_of
 from gpucompat.model.project import Manager
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement, canonical
 from gpucompat.probes.context import Context
 from gpucompat.probes.python.distributions import Packages

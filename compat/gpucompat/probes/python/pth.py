@@ -6,9 +6,10 @@ https://docs.python.org/3/library/site.html
 import os
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.files import Files
 
 if TYPE_CHECKING:

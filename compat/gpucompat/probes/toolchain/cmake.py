@@ -1,7 +1,6 @@
 """Reads a CMake build folder. Such a folder may be anybody's, so no program that it names is run."""
 
 import re
-from typing import NamedTuple
 
 from gpucompat.model import cmake
 from gpucompat.model.cmake import CMakeBuild
@@ -9,6 +8,7 @@ from gpucompat.model.errors import InputError
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.host import Compiler, Toolkit
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.toolchain import compilers, toolkits

@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-from typing import NamedTuple
 
 from gpucompat.model.cmake import COMPILER_VARIABLE
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.host import Compiler, CompilerFamily, Toolkit
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.toolchain.toolkits import is_nvcc, named_for_cmake, real_nvcc

@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from typing import NamedTuple
 
 from gpucompat.formats import host_config
 from gpucompat.model.cmake import COMPILER_VARIABLE
 from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.host import CompilerLimits, FoundBy, Toolkit
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.probes.context import Context
 from gpucompat.probes.python.environment import Environment

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from gpucompat.model.record import NamedTuple
 
 Label = Literal["SECRET", "CREDENTIALS", "UUID", "SERIAL", "ADDRESS", "HOST", "USER", "HOME"]
 ALIAS = re.compile(r"\b(?:SECRET|CREDENTIALS|UUID|SERIAL|ADDRESS|HOST|USER|HOME)[0-9]*\b")

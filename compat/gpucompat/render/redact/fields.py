@@ -6,9 +6,10 @@ needs a line only to be spared. A field that is a `Literal` needs none.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from gpucompat.model.facts import UNSEEN, Absent, Known, Unknown
+from gpucompat.model.record import NamedTuple
 
 R = TypeVar("R")
 # name: of a package, a library, a symbol, a product or a state, or a version. Rules compare these, so they stay.

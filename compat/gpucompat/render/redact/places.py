@@ -2,8 +2,9 @@
 
 import re
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.render.redact.aliases import Label
 
 # What a name must be like to count in a place.

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.rows import PROJECT_FILES
 from gpucompat.matrix.store import Store
+from gpucompat.model.record import NamedTuple
 
 # Folders and programs that every machine has.
 _LAYOUT = """

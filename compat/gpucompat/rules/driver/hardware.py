@@ -1,9 +1,8 @@
 """Faults of the card, which no change of versions will cure."""
 
-from typing import NamedTuple
-
 from gpucompat.model import status
 from gpucompat.model.host import Driver, Gpu
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Administer
 from gpucompat.model.words import listing
 from gpucompat.rules.base import Evidence, Fail, Pass, Verdict, error_unless, rule

@@ -1,10 +1,11 @@
 """Is the kernel module the right one, will the next kernel have it, and what has it logged?"""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gpucompat.model import status
 from gpucompat.model.facts import NotApplicable
 from gpucompat.model.kernel import Kernel, Xid
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Remedy, UpgradeDriver
 from gpucompat.model.result import Severity
 from gpucompat.model.version import Version

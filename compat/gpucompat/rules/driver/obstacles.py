@@ -1,10 +1,10 @@
 """What keeps the driver from loading, and how to remove it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from gpucompat.model.facts import Absent
 from gpucompat.model.kernel import Dkms
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Action, Administer, Remedy, UpgradeDriver
 from gpucompat.model.version import Version
 from gpucompat.model.words import listing

@@ -1,11 +1,10 @@
 """There is a GPU, and this process may not use it."""
 
-from typing import NamedTuple
-
 from gpucompat.model import status
 from gpucompat.model.facts import Absent, NotApplicable
 from gpucompat.model.host import DeviceNode, Driver
 from gpucompat.model.limits import Allocator
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import Administer, JoinGroup, Unset
 from gpucompat.model.visible_devices import Selection, select
 from gpucompat.model.words import listing

@@ -1,10 +1,11 @@
 """Libraries that are hidden by a wrong copy, damaged, or missing."""
 
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from gpucompat.model.consumer import Consumer, ConsumerKind, Library, Load
 from gpucompat.model.facts import NotApplicable
 from gpucompat.model.paths import file_name, folder_of
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.remedies import (
     AddEntry,
     Administer,

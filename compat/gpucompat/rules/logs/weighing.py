@@ -1,10 +1,10 @@
 """Chooses the symptom that decides, and the row that reads it best."""
 
 from enum import IntEnum, auto
-from typing import NamedTuple
 
 from gpucompat.matrix import rows
 from gpucompat.matrix.rows import SymptomKind
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.result import NOT_ENVIRONMENT
 from gpucompat.model.symptom import CAPTURES, ROLES, Symptom

@@ -7,13 +7,14 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, cast
 
 from gpucompat.formats import encoding, paste
 from gpucompat.formats.blob import FormatError
 from gpucompat.formats.compression import GZIP_MAGIC, ZSTD_MAGIC
 from gpucompat.formats.log.thinning import Coverage, Thinner
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 
 CHUNK = 1 << 20
 WHOLE = 256 << 10  # a text up to this size is not thinned

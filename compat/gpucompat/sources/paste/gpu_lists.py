@@ -1,12 +1,12 @@
 """The GPUs that a text names."""
 
 import re
-from typing import NamedTuple
 
 from gpucompat.matrix import gpu_names
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.facts import UNSEEN, Fact, Known
 from gpucompat.model.host import Gpu
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 _NAME = r"(?P<name>[A-Za-z][A-Za-z0-9 .()/_-]{1,60}?)"

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical
 
 _NAME = (

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 DOTTED = r"([0-9]{1,3}(?:\.[0-9]{1,5}){1,3})"

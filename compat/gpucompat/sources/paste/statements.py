@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from gpucompat.formats.log.parts import Line, Part
+from gpucompat.model.record import NamedTuple
 from gpucompat.sources.paste import host_patterns, package_patterns
 from gpucompat.sources.paste.patterns import Statement
 

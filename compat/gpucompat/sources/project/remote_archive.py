@@ -10,10 +10,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from email.parser import HeaderParser
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from gpucompat.formats.blob import Blob, FileBlob
+from gpucompat.model.record import NamedTuple
 from gpucompat.sources.project.remote_file import Network, RangedFile, RemoteError
 
 LARGEST_SOURCE = 16 << 20  # that is searched for its metadata

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -15,6 +15,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.release import VERSION
 from gpucompat.sources.project.remote_settings import Settings, origin
 

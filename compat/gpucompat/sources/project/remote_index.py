@@ -6,7 +6,6 @@ https://packaging.python.org/en/latest/specifications/simple-repository-api/
 import re
 from collections.abc import Callable, Iterable, Iterator
 from html.parser import HTMLParser
-from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from packaging.specifiers import SpecifierSet
@@ -15,6 +14,7 @@ from packaging.utils import canonicalize_version, parse_sdist_filename, parse_wh
 from packaging.version import Version as Release
 
 from gpucompat.model.project import Platform
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.sources.project.remote import glibc_of
 from gpucompat.sources.project.remote_archive import file_name

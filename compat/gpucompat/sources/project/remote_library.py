@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection
-from typing import NamedTuple
 
 from gpucompat.formats import fatbin
 from gpucompat.formats.blob import FormatError
 from gpucompat.formats.elf import MAGIC, Elf
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.sources.project.remote_archive import Archive
 

@@ -10,12 +10,13 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from gpucompat.formats import encoding, toml
 from gpucompat.formats.blob import FormatError
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 
 Login = tuple[str, str]
 # Those of uv's settings that say how to reach an index and what to take from it. The others could name code to build.

@@ -2,10 +2,10 @@
 
 import json
 import re
-from typing import NamedTuple
 
 from gpucompat.matrix.descriptor import Descriptor
 from gpucompat.model.gpu_code import in_order
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 from gpucompat.sources.project.remote_archive import Archive
 

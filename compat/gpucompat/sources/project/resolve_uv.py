@@ -10,11 +10,11 @@ import tempfile
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from gpucompat.formats import toml
 from gpucompat.model.errors import InputError
 from gpucompat.model.project import Platform
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.requirement import canonical
 from gpucompat.sources.project.remote_index import is_a_page_of_links
 from gpucompat.sources.project.remote_requires import USUAL_PYTHON

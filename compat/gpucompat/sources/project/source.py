@@ -4,7 +4,6 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.matrix.prediction import images
@@ -13,6 +12,7 @@ from gpucompat.matrix.prediction.snapshot import predict
 from gpucompat.matrix.rows import Wheel
 from gpucompat.model.errors import InputError
 from gpucompat.model.project import Choices, Platform, Project
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Snapshot
 from gpucompat.model.version import Version
 from gpucompat.sources.project import reading

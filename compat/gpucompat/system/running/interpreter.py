@@ -5,8 +5,9 @@ import os
 import re
 import sys
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
+from gpucompat.model.record import NamedTuple
 from gpucompat.model.running import READ_AT_START
 from gpucompat.system.running import procfs
 

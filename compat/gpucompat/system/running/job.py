@@ -4,9 +4,9 @@ import contextlib
 import os
 import sys
 from collections import deque
-from typing import NamedTuple
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.running import procfs
 from gpucompat.system.running.interpreter import Interpreter
 from gpucompat.system.running.procfs import Seen

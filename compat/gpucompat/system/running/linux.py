@@ -10,9 +10,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from gpucompat.model.errors import InputError
+from gpucompat.model.record import NamedTuple
 from gpucompat.system.running import procfs
 from gpucompat.system.running.job import Job, Sightings
 from gpucompat.system.running.relay import Relay

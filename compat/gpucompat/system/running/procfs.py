@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from typing import NamedTuple
+
+from gpucompat.model.record import NamedTuple
 
 DELETED = " (deleted)"
 # A line of /proc/PID/maps: addresses, permissions, offset, device, inode and path. Only code is of interest.
