@@ -68,4 +68,5 @@ TARGETS = {
     "ld-cache": _binary("ld-cache", binaries.read_ld_cache, "formats/ldcache.py"),
     "manifest": _binary("manifest", binaries.read_manifest, "formats/image_manifest.py"),
     "layer": _binary("layer", binaries.read_layer, "formats/tar.py", "system/image.py"),
+    "pipe": _binary("pipe", binaries.read_pipe, "system/piped.py", "system/image.py", "formats/image_manifest.py"),
 }

@@ -2,14 +2,18 @@
 
 import contextlib
 import gzip
+import os
+import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from gpucompat.formats import elf, fatbin, image_manifest, pe
 from gpucompat.formats.blob import BytesBlob, FormatError
 from gpucompat.formats.ldcache import LdCache
 from gpucompat.model.errors import InputError
-from gpucompat.system.image import open_image
+from gpucompat.system.files import LARGEST_TEXT
+from gpucompat.system.image import Archive, open_image
 from tests.support import samples, trees
 
 
@@ -27,7 +31,14 @@ def _binary(kind, data, *more):
 
 
 def read_elf(data):
-    _binary(elf.Elf, data, elf.Elf.version_needs, lambda one: one.versions, lambda one: one.exports_like("_Z"))
+    _binary(
+        elf.Elf,
+        data,
+        elf.Elf.version_needs,
+        lambda one: one.versions,
+        lambda one: one.exports_like("_Z"),
+        lambda one: one.imports(one.needed, ("nccl", "w")),
+    )
 
 
 def read_pe(data):
@@ -68,11 +79,50 @@ def read_layer(data):
             files.read(path)
 
 
+def _archive_of(data):
+    """A tar header's checksum stops most mutations, so an input may also give only the files that go into one."""
+    kind, *parts = data.split(b"\n", 3)
+    if kind not in (b"docker", b"oci", b"large") or len(parts) < 3:
+        return data
+    manifest, config, layer = parts
+    if kind == b"large":
+        # A pipe's layer is only looked into if it is larger than this.
+        layer += bytes(LARGEST_TEXT)
+    files = {"blobs/a/3": layer, "blobs/a/2": config}
+    if kind == b"oci":
+        return trees.tar({**files, "blobs/a/1": manifest, "index.json": b'{"manifests":[{"digest":"a:1"}]}'})
+    return trees.tar({**files, "manifest.json": manifest})
+
+
+def read_pipe(data):
+    if sys.platform == "win32":
+        return
+    reading, writing = os.pipe()
+
+    def feed():
+        with contextlib.suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(_archive_of(data))
+
+    feeder = threading.Thread(target=feed)
+    feeder.start()
+    try:
+        with contextlib.suppress(InputError):
+            archive = Archive(f"/dev/fd/{reading}", lambda _: None)
+            for listed in archive.each(None):
+                files = archive.read(listed).machine().files
+                for path in files.glob("", "*/*"):
+                    files.read(path)
+    finally:
+        os.close(reading)
+        feeder.join()
+
+
 def seeds():
     layer = trees.tar(
         {"a": None, "a/f": b"x", "a/l": ("link", "../a/f"), "a/h": ("hardlink", "a/f"), "a/.wh.g": b"", "n" * 150: b"y"}
     )
     config = b'{"os":"linux","architecture":"amd64","config":{"Env":["A=b"]}}'
+    listing = b'[{"Config":"blobs/a/2","RepoTags":["app:1"],"Layers":["blobs/a/3"]}]'
     return {
         "elf": [samples.elf(needed=["libc.so.6"], gpu_code=samples.kernels(75))],
         "pe": [samples.pe(["a.dll"], ["b.dll"], gpu_code=samples.kernels(75))],
@@ -85,4 +135,11 @@ def seeds():
             b'[{"Config":"blobs/a/1","Layers":["l"]}]\n' + config,
         ],
         "layer": [layer, gzip.compress(layer, mtime=0)],
+        "pipe": [
+            archive := trees.docker_archive([layer]),
+            gzip.compress(archive, mtime=0),
+            b"\n".join([b"docker", listing, config, gzip.compress(layer, mtime=0)]),
+            b"\n".join([b"large", listing, config, layer]),
+            b"\n".join([b"oci", b'{"config":{"digest":"a:2"},"layers":[{"digest":"a:3"}]}', config, layer]),
+        ],
     }

@@ -49,7 +49,7 @@ def _namespace(module: object) -> dict[str, Any]:
     """Without getattr, which makes a lazy module import what it stands for."""
     if not issubclass(type(module), ModuleType):
         return {}
-    namespace: dict[str, Any] = ModuleType.__getattribute__(module, "__dict__")  # type: ignore[arg-type]
+    namespace: dict[str, Any] = ModuleType.__getattribute__(module, "__dict__")
     return namespace
 
 
