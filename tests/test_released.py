@@ -76,3 +76,9 @@ def test_a_command_line_keeps_its_status_and_json_keys(line):
 def test_a_snapshot_of_an_image_or_a_paste_is_judged_as_it_was(name, cause):
     result = gpucompat.evaluate(gpucompat.Snapshot.from_dict(json.loads((FORMATS / name).read_text())))
     assert (result.verdict, result.findings[0].cause, list(result.bugs)) == ("environment", cause, [])
+
+
+def test_a_symptom_keeps_its_phrases_in_the_tables_json():
+    symptoms = json.loads(run("matrix", "show", "symptom", "--format", "json").out)["symptom"]
+    assert all("says" in symptom for symptom in symptoms)
+    assert any("illegal memory access" in phrase for symptom in symptoms for phrase in symptom["says"])

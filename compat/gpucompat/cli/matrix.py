@@ -34,6 +34,15 @@ def _names(requirements: tuple[str, ...]) -> list[str]:
     return [Requirement.parse(text).name for text in requirements]
 
 
+def _add_phrases(symptoms: list[dict[str, Any]], store: Store) -> None:
+    """Programs that read this JSON find a symptom's phrases under `says`, though they are rows of their own."""
+    phrases: dict[str, list[str]] = {}
+    for message in store.rows("message") if symptoms else ():
+        phrases.setdefault(message.symptom, []).extend(message.says)
+    for symptom in symptoms:
+        symptom["says"] = list(dict.fromkeys([*symptom.get("says", ()), *phrases.get(symptom["id"], ())]))
+
+
 def show(values: Values) -> int:
     matrices, wanted = Request(values).matrices, values.get("table")
     store = matrices.store
@@ -48,6 +57,7 @@ def show(values: Values) -> int:
         )
     flat = {name: [_flat(row) for row in rows] for name, rows in chosen.items()}
     if values.get("format") == "json":
+        _add_phrases(flat.get("symptom", []), store)
         text = data.dumps(flat)
     elif wanted is None:
         text = tables.index(flat, list(matrices.descriptors), store.origins)
