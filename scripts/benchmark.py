@@ -1,5 +1,6 @@
-"""Measure gpucompat as a whole process: benchmark.py [peers] [stack] [growth] [cold] [large] [project] [watching]
+"""Measure gpucompat as a whole process: benchmark.py [PART...]
 
+The parts are peers, stack, growth, cold, large, project, watching and fleet.
 Run it with the tests' Python. It installs a built wheel and the peers in the tests' cache. `cold` needs root.
 """
 
@@ -10,14 +11,15 @@ import json
 import os
 import random
 import shutil
-import statistics
 import subprocess
 import sys
 import tarfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+
+from benchmark_fleet import fleet
+from measuring import Cost, cost, median
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
@@ -28,39 +30,6 @@ store, stacks, native, trees = (
 
 PEERS = {"cuda-doctor==0.2.0": ["cuda-doctor"], "rapids-cli==0.2.0": ["rapids", "doctor"]}
 ROUNDS = 9
-# Runs in a small process of its own, because a child's peak memory starts at its parent's.
-METER = """import os, sys, time
-started = time.perf_counter()
-null = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=null), 0)
-print(time.perf_counter() - started, usage.ru_maxrss / 1024, usage.ru_inblock / 2048, os.waitstatus_to_exitcode(status))
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-    read_megabytes: float
-    status: float
-
-
-def cost(command: Sequence[object], variables: Mapping[str, object] = {}) -> Cost:
-    environ = {
-        "PATH": "/usr/local/bin:/usr/bin:/bin",
-        "LANG": "C.UTF-8",
-        **{key: str(value) for key, value in variables.items()},
-    }
-    words = [sys.executable, "-I", "-S", "-c", METER, *map(str, command)]
-    return Cost(
-        *map(
-            float,
-            subprocess.run(words, env=environ, cwd="/", capture_output=True, text=True, check=True).stdout.split(),
-        )
-    )
-
-
-def median(costs: Sequence[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def peers(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
@@ -286,7 +255,7 @@ def watching(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, stack, growth, cold, large, project, watching)}
+    parts = {part.__name__: part for part in (peers, stack, growth, cold, large, project, watching, fleet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers"])
     chosen = [parts[name] for name in parser.parse_args().parts]

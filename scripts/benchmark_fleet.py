@@ -8,7 +8,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from measuring import cost
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 store, stacks = (importlib.import_module(f"tests.real.{name}") for name in ("store", "stacks"))
@@ -37,27 +39,6 @@ MACHINES = (
     ("570.133.20", 12080, ["NVIDIA L40S:8.9"] * 4),
     ("580.95.05", 13000, ["NVIDIA H100 80GB HBM3:9.0"] * 8),
 )
-# Runs in a small process of its own, because a child's peak memory starts at its parent's.
-METER = """import os, sys, time
-started = time.perf_counter()
-null = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=null), 0)
-seconds = time.perf_counter() - started
-print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status))
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    status: float
-
-
-def _cost(*command: object) -> Cost:
-    words = [sys.executable, "-I", "-S", "-c", METER, *map(str, command)]
-    done = subprocess.run(words, env={"LANG": "C.UTF-8"}, cwd="/", capture_output=True, text=True, check=True)
-    return Cost(*map(float, done.stdout.split()))
 
 
 def _real_snapshots(ours: Path, variables: dict[str, object]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -100,15 +81,12 @@ def write_nodes(path: Path, real: list[tuple[str, dict[str, Any]]], count: int) 
 def fleet(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
     real, policy = list(_real_snapshots(ours, variables)), scratch / "fleet.toml"
     policy.write_text(POLICY)
-    print("| Snapshots, for 4 targets | Format | Seconds | Of the processor | Peak MB |\n|---|---|---|---|---|")
-    for count in (NODES, 10 * NODES):
+    print("| Snapshots, for 4 targets | Format | Seconds | Peak MB |\n|---|---|---|---|")
+    for count, forms in ((NODES, ("text", "json")), (10 * NODES, ("text",))):
         nodes = write_nodes(scratch / "nodes.jsonl", real, count)
         size = f"{count:,} ({nodes.stat().st_size / 1e6:.0f} MB)"
-        for form in ("text", "json"):
-            found = _cost(ours, "check", "--from", nodes, "--config", policy, "--format", form)
+        for form in forms:
+            found = cost([ours, "check", "--from", nodes, "--config", policy, "--format", form])
             assert found.status == 1
-            print(
-                f"| {size} | {form} | {found.seconds:.1f} | {found.cpu_seconds:.1f} | {found.megabytes:.0f} |",
-                flush=True,
-            )
+            print(f"| {size} | {form} | {found.seconds:.1f} | {found.megabytes:.0f} |", flush=True)
         nodes.unlink()
