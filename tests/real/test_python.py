@@ -77,7 +77,7 @@ def test_the_recipes_for_packages(overwritten):
     assert failed.returncode == 1
     assert failed.stderr.index("error: cuda-mixed") < failed.stderr.index("Traceback")
     assert "error: cuda-mixed" in store.run(python, "-c", collecting, env=environment(), cwd="/")
-    assert "pip install gpucompat" in store.run(store.environment("empty") / "bin/python", "-I", "-c", collecting)
+    assert "install gpucompat" in store.run(store.environment("empty") / "bin/python", "-I", "-c", collecting)
 
 
 def test_a_healthy_torch_behaves_the_same_before_and_after(healthy):

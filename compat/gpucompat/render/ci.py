@@ -112,7 +112,7 @@ def _commands(result: Result, fail_on: FailOn, gate: bool) -> Iterator[str]:
         yield _command(_level(finding, fail_on), f"gpucompat {finding.id}{where}", _body(finding), finding.location)
     for item in result.undecided:
         if item.asked:
-            doubt = f"{item.id} ({item.subject}): {item.reason}"
+            doubt = f"Not checked: {overview.question(item.id, [item.subject], with_rule=True)}: {item.reason}"
             yield _command("error" if gate else "warning", f"gpucompat undecided{where}", [doubt])
     for bug in result.bugs:
         yield _command("error", "bug in gpucompat", [bug])

@@ -1,5 +1,6 @@
 """For a build log: how `check` ended for one subject, on each target."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -63,11 +64,16 @@ def _outcome(result: Result, state: State) -> str:
     return state
 
 
+def _gpus(result: Result) -> str:
+    counts = Counter(result.summary["gpus"])
+    return ", ".join(name if count == 1 else f"{count} x {name}" for name, count in counts.items())
+
+
 def _add_table(page: Page, results: Sequence[Result], states: Sequence[State]) -> None:
     columns = {
         "Target": [result.target for result in results],
         "Driver": [result.summary["driver"] or "-" for result in results],
-        "GPUs": [", ".join(result.summary["gpus"]) or "-" for result in results],
+        "GPUs": [_gpus(result) or "-" for result in results],
     }
     filled = [[heading, *cells] for heading, cells in columns.items() if any(cells)]
     pairs = zip(results, states, strict=True)

@@ -244,13 +244,13 @@ def needs(result: Result) -> str | None:
     return f"It {', and '.join(clauses)}." if clauses else None
 
 
-def _question(rule_id: str, subjects: list[str], with_rule: bool) -> str:
+def question(rule_id: str, subjects: list[str], with_rule: bool) -> str:
     rule, names = RULES.get(rule_id), listing(subjects, _MOST_NAMES_IN_A_DOUBT + 1)
     if rule is None:
         # What could not be read belongs to no rule, and its name says enough.
         return names
-    question = rule.question.format(names) if rule.question else names
-    return f"{question} (rule {rule.id})" if with_rule else question
+    asked = rule.question.format(names) if rule.question else names
+    return f"{asked} (rule {rule.id})" if with_rule else asked
 
 
 def doubts(result: Result, with_rule: bool = False) -> list[str]:
@@ -262,7 +262,7 @@ def doubts(result: Result, with_rule: bool = False) -> list[str]:
             by_reason.setdefault(item.reason, {}).setdefault(item.id, []).append(item.subject)
     lines = []
     for reason, by_rule in by_reason.items():
-        questions = [_question(rule_id, subjects, with_rule) for rule_id, subjects in by_rule.items()]
+        questions = [question(rule_id, subjects, with_rule) for rule_id, subjects in by_rule.items()]
         what = ", ".join(questions[:_MOST_NAMES_IN_A_DOUBT])
         if len(questions) > _MOST_NAMES_IN_A_DOUBT:
             what += ", and more"

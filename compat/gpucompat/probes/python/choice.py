@@ -121,4 +121,4 @@ def mention_others(context: Context, judged: tuple[str, ...], bearing: Bearing) 
         with context.unread.bearing_on(None):
             sites = [context.files.real(site) for site in places.sites_in(machine, prefix)]
         if not set(sites).issubset(judged) and (package := gpu_package_in(context, prefix)):
-            context.unread.add(prefix, f"this other environment has {package}; judge it with --python", bearing)
+            context.unread.add(prefix, f"this other environment has {package}; check it with --python", bearing)

@@ -107,7 +107,7 @@ class Processes:
             if other.is_ours and self._interpreter_of(other) == interpreter:
                 files |= other.files
             elif self._for_cuda(other) and other.is_ours:
-                why = "the job ran this Python too; judge it with --python"
+                why = "the job ran this Python too; check it with --python"
                 self._unread.add(self._interpreter_of(other) or other.program, why, "verdict")
         return first._replace(files=files, program=first.program.removesuffix(DELETED))
 
@@ -145,7 +145,7 @@ class Processes:
                 chosen.append(seen)
         chosen.sort(key=lambda one: not one.failed)
         if left := len(chosen[_MOST_PROGRAMS:]):
-            self._unread.add(f"{left} more of the job's programs", "judge them with --binary", "verdict")
+            self._unread.add(f"{left} more of the job's programs", "check them with --binary", "verdict")
         return chosen[:_MOST_PROGRAMS]
 
     def _program(self, recorder: Recorder, seen: Seen) -> Consumer | None:
