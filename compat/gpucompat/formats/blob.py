@@ -4,7 +4,7 @@ import os
 import struct
 import sys
 from _thread import allocate_lock
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 LARGEST_READ = 128 << 20
@@ -75,6 +75,13 @@ class Blob:
             page += self._pages.get(number) or self._page(number)
             end = page.find(b"\0", start)
         return page[start:end].decode("utf-8", "surrogateescape")
+
+    def strings(self, base: int, offsets: Iterable[int], longest: int = 1 << 16) -> Iterator[str]:
+        """The name at each offset from `base`. Most lie whole in a page that is kept, which spares a call."""
+        for offset in offsets:
+            page, start = self._pages.get((base + offset) // _PAGE, b""), (base + offset) % _PAGE
+            end = page.find(b"\0", start)
+            yield self.string(base + offset, longest) if end < 0 else page[start:end].decode("utf-8", "surrogateescape")
 
     def search(self, needle: bytes, start: int, size: int) -> Iterator[int]:
         """Each offset of `needle` in a range."""

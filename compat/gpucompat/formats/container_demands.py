@@ -9,7 +9,7 @@ import re
 from gpucompat.model.requirement import COMPARISONS
 from gpucompat.model.version import Version
 
-_CONDITION = re.compile(r"([A-Za-z]{1,20})(!=|<=|>=|=|<|>)(.{1,80})")
+_CONDITION = r"([A-Za-z]{1,20})(!=|<=|>=|=|<|>)(.{1,80})"
 _VERSION_KEYS = ("cuda", "driver", "arch")
 Properties = dict[str, Version | str | None]
 
@@ -34,7 +34,7 @@ def invalid_conditions(expression: str) -> list[str]:
 
 
 def _is_valid(condition: str) -> bool:
-    match = _CONDITION.fullmatch(condition)
+    match = re.fullmatch(_CONDITION, condition)
     if not match:
         return False
     key, comparison, value = match.groups()
@@ -69,7 +69,7 @@ def holds(expression: str, properties: Properties, skips_invalid: bool = False) 
 
 
 def _test(condition: str, properties: Properties) -> bool | None:
-    match = _CONDITION.fullmatch(condition)
+    match = re.fullmatch(_CONDITION, condition)
     assert match
     have, wanted = properties.get(match[1].lower()), Version.find(match[3])
     if isinstance(have, str):

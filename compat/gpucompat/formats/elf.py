@@ -110,16 +110,19 @@ class Elf(Binary):
         self.machine = MACHINES.get(machine, f"machine {machine}")
         if self.machine == "x86_64" and not self.wide:
             self.machine = "x32"
-        segments = list(layout.segment.iter_unpack(blob.near(table, count * layout.segment.size)))
-        self._loads = [segment[1:] for segment in segments if segment[0] == PT_LOAD][:64]
-        self.executable = kind == 2 or any(segment[0] == PT_INTERP for segment in segments)
-        self._interpreter_at = next((segment[1] for segment in segments if segment[0] == PT_INTERP), None)
+        segments: dict[int, list[tuple[int, ...]]] = {PT_LOAD: [], PT_DYNAMIC: [], PT_INTERP: []}
+        for segment in layout.segment.iter_unpack(blob.near(table, count * layout.segment.size)):
+            if segment[0] in segments:
+                segments[segment[0]].append(segment[1:])
+        self._loads = segments[PT_LOAD][:64]
+        self._interpreter_at = segments[PT_INTERP][0][0] if segments[PT_INTERP] else None
+        self.executable = kind == 2 or self._interpreter_at is not None
         self._tags: dict[int, int] = {}
         self._exported: set[str] = set()
         if any(offset + size > blob.size for offset, _, size in self._loads):
             self.damage = "it is cut off"
             return
-        for _, offset, _, size in [segment for segment in segments if segment[0] == PT_DYNAMIC][:1]:
+        for offset, _, size in segments[PT_DYNAMIC][:1]:
             self._read_dynamic(offset, min(size // layout.dynamic.size, MOST_ENTRIES))
 
     def interpreter(self) -> str:
@@ -134,7 +137,8 @@ class Elf(Binary):
             if tag == DT_NEEDED:
                 needed.append(value)
             self._tags[tag] = value
-        self.needed = tuple(self._name(value, 4096) for value in needed)
+        if needed:
+            self.needed = tuple(self.blob.strings(self._strings, needed, 4096))
         if DT_SONAME in self._tags:
             self.soname = self._name(self._tags[DT_SONAME], 4096)
             # libc.so.6 has an interpreter too.
@@ -335,8 +339,8 @@ class Elf(Binary):
             and symbol[info] >> 4 == STB_GLOBAL
         ]
         found, budget = [], 64 << 20
-        for offset, library in undefined:
-            name = self._name(offset)
+        names = self.blob.strings(self._strings, [offset for offset, _ in undefined]) if undefined else iter(())
+        for name, (_, library) in zip(names, undefined, strict=True):
             found.append(Import(name, library))
             if (budget := budget - len(name)) < 0:
                 raise FormatError("its imports' names take more than 64 MB")

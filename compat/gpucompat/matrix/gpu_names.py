@@ -12,9 +12,9 @@ from gpucompat.model.record import NamedTuple
 from gpucompat.model.version import Version
 
 _BRANDS = frozenset(["nvidia", "geforce", "tesla", "quadro", "grid", "gtx", "rtx", "gt", "jetson"])
-_WORD = re.compile(r"[0-9]{1,3} ?gi?b\b|([a-z]{0,2}[0-9]{1,4}(?:(?!ti\b|super\b)[a-z]{1,2})?(?![0-9]))|([a-z]+)")
-_GLUED = re.compile(r"\b([gr]tx|gt)(?=[0-9a])|(?<=[0-9])(?=ti\b|super\b)")
-_CAPABILITY = re.compile(r"(?:sm|compute|cc)[_ -]?([0-9]{1,2})\.?([0-9])[af]?|([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?")
+_WORD = r"[0-9]{1,3} ?gi?b\b|([a-z]{0,2}[0-9]{1,4}(?:(?!ti\b|super\b)[a-z]{1,2})?(?![0-9]))|([a-z]+)"
+_GLUED = r"\b([gr]tx|gt)(?=[0-9a])|(?<=[0-9])(?=ti\b|super\b)"
+_CAPABILITY = r"(?:sm|compute|cc)[_ -]?([0-9]{1,2})\.?([0-9])[af]?|([0-9]{1,2})\.?([0-9])[af]?(?:\+ptx)?"
 
 
 class _Fit(NamedTuple):
@@ -27,8 +27,8 @@ class _Fit(NamedTuple):
 
 
 def _words(name: str) -> list[str]:
-    spaced = _GLUED.sub(r"\1 ", name.lower()[:200])
-    return [match[1] or match[2] for match in _WORD.finditer(spaced) if match[1] or match[2]]
+    spaced = re.sub(_GLUED, r"\1 ", name.lower()[:200])
+    return [match[1] or match[2] for match in re.finditer(_WORD, spaced) if match[1] or match[2]]
 
 
 @lru_cache(maxsize=256)
@@ -89,7 +89,7 @@ def gpu_with_id(device: str, matrices: Matrices) -> Gpu:
 def target_gpus(text: str, matrices: Matrices) -> list[Gpu]:
     """What --gpu takes: a name, a capability, or a list of them."""
     parts = [part.strip() for part in re.split(r"[;,]", text) if part.strip()]
-    if all(_CAPABILITY.fullmatch(word) for word in text.lower().split()) and len(parts) == 1:
+    if all(re.fullmatch(_CAPABILITY, word) for word in text.lower().split()) and len(parts) == 1:
         parts = text.split()
     if not parts:
         raise InputError("--gpu is empty; give a name such as T4, or a capability such as 7.5")
@@ -97,7 +97,7 @@ def target_gpus(text: str, matrices: Matrices) -> list[Gpu]:
 
 
 def _written_capability(text: str) -> Version | None:
-    match = _CAPABILITY.fullmatch(text.lower())
+    match = re.fullmatch(_CAPABILITY, text.lower())
     if not match:
         return None
     if match[1]:

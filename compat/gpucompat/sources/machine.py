@@ -9,17 +9,17 @@ from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError
 from gpucompat.model.facts import UNSEEN, Fact
-from gpucompat.model.host import Compiler, Driver, Gpu, Host, Toolkit
+from gpucompat.model.host import Compiler, Toolkit
 from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Bearing, Snapshot
 from gpucompat.probes.context import Context
-from gpucompat.probes.host import containers, hiding, kernel, limits, operating_system
-from gpucompat.probes.host.driver import DriverProbe
+from gpucompat.probes.host import containers, hiding, kernel, limits
 from gpucompat.probes.python import choice, places
 from gpucompat.probes.python.environment import Environment, read_environment
 from gpucompat.probes.toolchain import compilers, toolkits
 from gpucompat.sources.guard import Guard
+from gpucompat.sources.host import HostFacts, HostProbes
 from gpucompat.system import process
 from gpucompat.system.disk import Disk
 from gpucompat.system.machine import Machine, Progress, root_folder, this_machine
@@ -51,12 +51,6 @@ class Where(NamedTuple):
     opened: Callable[[], Machine] | None = None  # gives `image`, where the caller has read it already
 
 
-class _HostFacts(NamedTuple):
-    host: Host
-    driver: Driver
-    gpus: Fact[tuple[Gpu, ...]]
-
-
 def _refuse_contradictions(where: Where) -> None:
     if where.root is not None and where.image is not None:
         raise InputError("--root and --image can't be used together")
@@ -77,7 +71,7 @@ class Collector:
         self._matrices = matrices
         self._progress = progress
         self._watchdog = watchdog
-        self._this_host: _HostFacts | None = None
+        self._this_host: HostFacts | None = None
 
     def snapshot(self, where: Where) -> Snapshot:
         return self._inspect(where, partial(self._collect, where))
@@ -148,7 +142,7 @@ class Collector:
             context = guard("job", processes.context, context)
             wish = wish._replace(of_entry=guard("job", lambda: processes.interpreter, None))
         paths = _located(context, where.binaries)
-        host_facts = self._start_on_host(context, guard)
+        of_the_host = HostProbes(context, guard, known=self._this_host if machine.live else None)
         chosen = guard("Python", partial(choice.choose, context, wish), choice.Choice(None))
         environment = None
         if chosen.interpreter:
@@ -159,6 +153,7 @@ class Collector:
         from gpucompat.probes.native.loads import Recorder
         from gpucompat.sources import software
 
+        of_the_host.start_the_rest()
         snapshot = Snapshot(
             source=machine.source,
             knowledge=knowledge_from(machine.source),
@@ -178,8 +173,11 @@ class Collector:
                 partial(choice.mention_others, context, environment.sites if environment else (), bearing),
                 None,
             )
+        host_facts = of_the_host.finish()
+        if machine.live:
+            self._this_host = host_facts
         snapshot = snapshot._replace(
-            **host_facts()._asdict(),
+            **host_facts._asdict(),
             compilers=found_compilers.result(),
             python=software.python_fact(context, environment, users, guard),
             consumers=tuple(users),
@@ -194,30 +192,6 @@ class Collector:
         return snapshot._replace(
             unread=dict(context.unread.reasons), bearings=dict(context.unread.bearings), bugs=guard.bugs
         )
-
-    def _start_on_host(self, context: Context, guard: Guard) -> Callable[[], _HostFacts]:
-        """Starts the driver's probes, and gives the function that waits for them."""
-        machine, known = context.machine, self._this_host
-        if machine.live and known:
-            return lambda: known
-        with context.unread.bearing_on("search"):
-            probe = guard("driver", partial(DriverProbe, context), None)
-        with context.unread.bearing_on("nothing"):
-            host = guard("host", partial(operating_system.observe, context), Host())
-
-        def finish() -> _HostFacts:
-            unknown = (Driver(), UNSEEN)
-            with context.unread.bearing_on("nothing"):
-                driver, gpus = guard("driver", partial(probe.finish, host), unknown) if probe else unknown
-                facts = _HostFacts(host, driver, gpus)
-                if machine.live and not driver.module.get() and gpus.get() and not driver.works():
-                    kernels = guard("module", partial(operating_system.module_kernels, machine), UNSEEN)
-                    facts = facts._replace(host=host._replace(module_kernels=kernels))
-            if machine.live:
-                self._this_host = facts
-            return facts
-
-        return finish
 
 
 def collect(where: Where, matrices: Matrices, progress: Progress) -> Snapshot:

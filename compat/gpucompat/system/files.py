@@ -4,7 +4,9 @@ import errno
 import fnmatch
 import os
 import stat
+from bisect import bisect_left
 from functools import partial
+from itertools import takewhile
 from typing import Literal
 
 from gpucompat.formats.blob import Blob, FileBlob, FormatError
@@ -59,6 +61,13 @@ def _matches(name: str, pattern: str) -> bool:
         return fnmatch.fnmatchcase(name, pattern)
     fits = len(name) >= len(start) + len(end) and name.startswith(start) and name.endswith(end)
     return fits and ("[" not in pattern or name[len(start) :][-1:].isdigit())
+
+
+def _matching(names: list[str], pattern: str) -> list[str]:
+    """`names` are sorted, so those that start as the pattern does stand together. /usr/bin has thousands."""
+    start = pattern.partition("*")[0].partition("[")[0]
+    alike = takewhile(lambda name: name.startswith(start), names[bisect_left(names, start) :])
+    return [name for name in alike if _matches(name, pattern)]
 
 
 class Files:
@@ -145,9 +154,7 @@ class Files:
         found = [folder.rstrip("/")]
         for part in pattern.split("/"):
             if "*" in part or "[" in part:
-                start = part.partition("*")[0].partition("[")[0]
-                names = ((base, name) for base in found for name in self.names(base or "/") if name.startswith(start))
-                found = [f"{base}/{name}" for base, name in names if _matches(name, part)]
+                found = [f"{base}/{name}" for base in found for name in _matching(self.names(base or "/"), part)]
             else:
                 found = [f"{base}/{part}" for base in found]
         return [path for path in found if self.stat(path)]

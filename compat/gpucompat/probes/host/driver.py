@@ -1,6 +1,7 @@
 """The driver: its files, its kernel module, and what it answers."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from gpucompat.model.consumer import Copy
@@ -18,25 +19,30 @@ _NOWHERE = Absent("the loader's search path")
 
 
 class DriverProbe:
-    """Starts its children when it is made, so that they run beside the other probes."""
+    """Its children run beside the other probes. libcuda's starts at once, since a real cuInit takes the longest."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        machine = context.machine
         self._copies: dict[str, tuple[DriverFile, ...]] = {}
         self._jobs: dict[str, Job | Outcome] = {}
+        self._start("libcuda", driver_files.LIBCUDA)
+
+    def start_nvml(self) -> None:
+        """Best called a little later: two interpreters that start at once leave a small machine no core for us."""
+        self._start("nvml", driver_files.NVML)
+
+    def _start(self, script: str, names: Mapping[str, str]) -> None:
+        context, machine = self._context, self._context.machine
         if machine.os == "macos":
             return
-        process = context.process()
-        for script, names in (("nvml", driver_files.NVML), ("libcuda", driver_files.LIBCUDA)):
-            found = self._copies[script] = driver_files.copies(context, process, names[machine.os])
-            damage = context.binaries.get(found[0].path).damage if found else ""
-            if damage:
-                self._jobs[script] = Outcome("damaged", f"{found[0].path}: {damage}")
-            elif machine.live and (found or script == "libcuda"):
-                # With no file in sight the real loader still gets a try: it may not be the one that we model.
-                name = found[0].path if found else names[machine.os]
-                self._jobs[script] = start_script(script, name, machine.timeout, machine.child_environ())
+        found = self._copies[script] = driver_files.copies(context, context.process(), names[machine.os])
+        damage = context.binaries.get(found[0].path).damage if found else ""
+        if damage:
+            self._jobs[script] = Outcome("damaged", f"{found[0].path}: {damage}")
+        elif machine.live and (found or script == "libcuda"):
+            # With no file in sight the real loader still gets a try: it may not be the one that we model.
+            name = found[0].path if found else names[machine.os]
+            self._jobs[script] = start_script(script, name, machine.timeout, machine.child_environ())
 
     def _wait(self, script: str) -> tuple[Fact[Answer], Outcome]:
         job = self._jobs.get(script)

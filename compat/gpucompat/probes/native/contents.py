@@ -9,10 +9,9 @@ from gpucompat.model.version import Version
 
 _LONGEST_FUNCTION = 1200
 # x86 `mov` of a 32-bit constant to a register, to (reg), to disp8(reg) or to disp32(reg).
-_X86_MOVE = re.compile(
-    rb"(?=(?:[\xb8-\xbf]|\xc7[\x00-\x03\x06\x07]|\xc7\x04\x24|\xc7[\x40-\x43\x45-\x47].|\xc7\x44\x24.|\xc7\x85....)"
-    rb"(...\0))",
-    re.S,
+_X86_MOVE = (
+    rb"(?s)(?=(?:[\xb8-\xbf]|\xc7[\x00-\x03\x06\x07]|\xc7\x04\x24|\xc7[\x40-\x43\x45-\x47].|\xc7\x44\x24.|\xc7\x85....)"
+    rb"(...\0))"
 )
 _ARM_OPERATION = 0x7FE00000
 _ARM_MOVZ = 0x52800000
@@ -38,7 +37,7 @@ def _arm_constants(body: bytes) -> set[int]:
 
 def _constants(binary: Binary, body: bytes) -> set[int]:
     if binary.machine == "x86_64":
-        return {int.from_bytes(value, "little") for value in _X86_MOVE.findall(body)}
+        return {int.from_bytes(value, "little") for value in re.findall(_X86_MOVE, body)}
     if binary.machine == "aarch64":
         return _arm_constants(body)
     return set()

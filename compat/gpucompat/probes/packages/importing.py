@@ -22,7 +22,7 @@ from gpucompat.probes.python.environment import Environment
 from gpucompat.probes.python.interpreter import started_interpreter
 
 _PATHFINDER = "cuda-pathfinder"
-_LOADS_LIBRARIES = re.compile(r"CDLL|LoadLibrary|load_library|load_nvidia_dynamic_lib|add_dll_directory")
+_LOADS_LIBRARIES = r"CDLL|LoadLibrary|load_library|load_nvidia_dynamic_lib|add_dll_directory"
 # Code that runs as a package is imported lies near its top, so this much of its source is read, from the top down.
 _MOST_SOURCES = 60
 _LONGEST_SOURCE = 1 << 16
@@ -107,7 +107,7 @@ class Import:
                 continue
             owner, own_source = self._inventory.owners[path], self._source(self._distribution)
             # A package of bare libraries leaves that to the one that loads it.
-            loads_by_path = _LOADS_LIBRARIES.search(own_source) is not None or self.only_libraries
+            loads_by_path = re.search(_LOADS_LIBRARIES, own_source) is not None or self.only_libraries
             if self.is_of_a_dependency(path) and (loads_by_path or self._loads_its_own(owner)):
                 return path
             # It need not require the wheels or packages that it is ready to use.
@@ -145,7 +145,7 @@ class Import:
 
     def _loads_its_own(self, distribution: Distribution) -> bool:
         """Whether importing it loads the libraries that it ships, by its code or as needs of its modules."""
-        return self._has_modules(distribution) or _LOADS_LIBRARIES.search(self._source(distribution)) is not None
+        return self._has_modules(distribution) or re.search(_LOADS_LIBRARIES, self._source(distribution)) is not None
 
     def imports(self, module: str, always: bool = False) -> bool:
         """Whether its source imports this module, though its metadata may not say so. `always`: on no condition."""

@@ -16,7 +16,7 @@ from gpucompat.probes.python.environment import Environment
 GONE = "it is not on disk"
 _NOT_RECORDED = 1 << 62
 # Bundled libraries are judged as the needs of what loads them, and people delete the rest to make images small.
-_NOT_LOADED_BY_PYTHON = re.compile(r"(?:^|/)(?:[^/]{0,200}\.libs?|tests?|testing|examples?|benchmarks?)/")
+_NOT_LOADED_BY_PYTHON = r"(?:^|/)(?:[^/]{0,200}\.libs?|tests?|testing|examples?|benchmarks?)/"
 
 
 def _wheel(context: Context, distribution: Distribution) -> Owner | None:
@@ -73,7 +73,7 @@ class Losses:
         relative = path.removeprefix(self._site)
         if patterns := self._context.matrices.descriptor(self._distribution.name).gpu_library:
             return any(fnmatchcase(relative, pattern) for pattern in patterns)
-        if _NOT_LOADED_BY_PYTHON.search(relative):
+        if re.search(_NOT_LOADED_BY_PYTHON, relative):
             return False
         is_named_as_a_module = not file_name(path).startswith("lib") and not path.endswith(".dll")
         return is_named_as_a_module or path == max(paths, key=self._size)

@@ -11,10 +11,9 @@ from gpucompat.probes.packages.natives import Native
 _BACKEND = re.compile(r"(?<![a-z])(cuda|cu(?=[0-9])|gpu|cpu|rocm|hip|xpu|mps|metal|vulkan)(?![a-z])", re.I)
 _CUDA = re.compile(r"(?<![a-z])cu(?:da)?[-_]?(1[0-9])[._]?([0-9])?(?![0-9])", re.I)
 # A number that follows the name of a partner, a GPU, a processor or a Python; or one that is written as a release is.
-_TAG = re.compile(
-    r"(?:cu|cuda|rocm|cudnn|trt|torch|pt|tf|sm|cc|arch|gfx|avx|sse|py|cp|python|abi|fa|\.so\.|(?<![a-z])v)[-_]?[0-9]{1,9}"
-    r"|[0-9]{1,9}[._][0-9]{1,9}",
-    re.I,
+_TAG = (
+    r"(?i)(?:cu|cuda|rocm|cudnn|trt|torch|pt|tf|sm|cc|arch|gfx|avx|sse|py|cp|python|abi|fa|\.so\.|(?<![a-z])v)[-_]?[0-9]{1,9}"
+    r"|[0-9]{1,9}[._][0-9]{1,9}"
 )
 _FOR_CUDA = ("cuda", "cu", "gpu")
 
@@ -40,7 +39,7 @@ def _are_alternatives(group: list[Native], site: str) -> bool:
     paths = [native.path.removeprefix(site) for native in group]
     if len({tuple(_BACKEND.findall(path)) for path in paths}) > 1:
         return True
-    if len({tuple(_TAG.findall(path)) for path in paths}) > 1:
+    if len({tuple(re.findall(_TAG, path)) for path in paths}) > 1:
         return True
     # Each may be for one major of a library, as a file for each FFmpeg is.
     needs = {name for native in group for name in native.needed}

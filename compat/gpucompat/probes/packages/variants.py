@@ -16,7 +16,7 @@ _REFUSAL = (
     rb"|compile with (?:CMake option )?-D\w{0,30}(?:CUDA|GPU)=(?:ON|1)"
 )
 _AROUND = 48
-_FOR_CUDA = re.compile(r"(?:.{1,30}-)?(?:gpu|cuda|cu(?=[0-9]))[-0-9x]{0,6}")
+_FOR_CUDA = r"(?:.{1,30}-)?(?:gpu|cuda|cu(?=[0-9]))[-0-9x]{0,6}"
 # Many packages carry the source of one optional kernel. For one that is all about its kernels, they are a large part.
 _LEAST_SHARE_OF_KERNELS = 0.1
 
@@ -38,7 +38,7 @@ def refuses_the_gpu(context: Context, paths: Iterable[str]) -> bool:
 def unused_cuda_extras(environment: Environment, distribution: Distribution) -> tuple[str, ...]:
     """Its extras for CUDA, if nothing that only they require is installed."""
     graph = environment.graph
-    extras = tuple(extra for extra in graph.extras_of(distribution.name) if _FOR_CUDA.fullmatch(extra))
+    extras = tuple(extra for extra in graph.extras_of(distribution.name) if re.fullmatch(_FOR_CUDA, extra))
     brought = set(graph.required_under(distribution.name, extras)) - set(graph.always_required_by(distribution.name))
     return () if brought - {distribution.name} else extras
 
