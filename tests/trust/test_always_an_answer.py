@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support import trees
+from tests.support import samples, trees
 from tests.support.command import COMMAND, environment, judge, processes_with, refused
 
 pytestmark = pytest.mark.linux
@@ -80,3 +80,19 @@ def test_time_is_linear_in_path_entries(site, tmp_path, variable):
 
     # Growth with the square would make this about 60.
     assert seconds(4000) < 12 * seconds(500)
+
+
+def test_time_is_linear_in_packages_that_hold_only_a_library(site):
+    trees.torch(site)
+    library = samples.elf()
+
+    def seconds(numbers):
+        for number in numbers:
+            trees.record(site, f"p{number}", "1.0", trees.write(site / f"p{number}/libp.so", library))
+        before = os.times()
+        assert judge("check", "--python", site.parents[2]).status == 0
+        return os.times().children_user - before.children_user
+
+    few = seconds(range(300))
+    # The start is most of the first run, so linear growth makes this about 3, and growth with the square 12.
+    assert seconds(range(300, 3000)) < 7 * few

@@ -52,10 +52,14 @@ class Graph:
     def required_under(self, name: str, extras: Iterable[str]) -> list[str]:
         return [edge.name for edge in self._edges_of(name) if not edge.under_extras.isdisjoint(extras)]
 
+    @cached_property
+    def _listed_by_another(self) -> frozenset[str]:
+        names = self._packages.versions()
+        return frozenset(edge.name for name in names for edge in self._edges_of(name) if edge.name != name)
+
     def is_listed_by_another(self, name: str) -> bool:
         """Whether any installed package requires it, if only under an extra."""
-        others = (other for other in self._packages.versions() if other != name)
-        return any(edge.name == name for other in others for edge in self._edges_of(other))
+        return name in self._listed_by_another
 
     def may_use(self, name: str) -> list[str]:
         """All that it leads to, the nearest first. Extras count, since nothing records which the user chose."""
