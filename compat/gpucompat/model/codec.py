@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from gpucompat.model.facts import Absent, Known, Unknown
+from gpucompat.model.facts import Absent, Fact, Known, Unknown
 from gpucompat.model.version import Version
 
 R = TypeVar("R")
@@ -80,8 +80,8 @@ def _reader(kind: Any, check_states: bool) -> Reader:
     if origin is dict:
         entry = _reader(arguments[1], check_states)
         return lambda data: {key: entry(value) for key, value in _expect(data, dict).items()}
-    if Absent in arguments:
-        return _fact_reader(_reader(get_args(arguments[0])[0], check_states))
+    if origin is Fact:
+        return _fact_reader(_reader(arguments[0], check_states))
     present = _reader(arguments[0], check_states)
     return lambda data: None if data is None else present(data)
 

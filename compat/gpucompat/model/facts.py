@@ -1,6 +1,7 @@
 """A fact is known, absent or unknown. It is never None, "" or 0."""
 
-from typing import Generic, NoReturn, TypeVar, Union
+from types import GenericAlias
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar
 
 T_co = TypeVar("T_co", covariant=True)
 D = TypeVar("D")
@@ -98,7 +99,15 @@ class Unknown(_Lacking):
         return f"unknown ({self.why})"
 
 
-Fact = Union[Known[T_co], Absent, Unknown]  # noqa: UP007 - `|` of a generic can't be subscripted on 3.10
+if TYPE_CHECKING:
+    Fact = Known[T_co] | Absent | Unknown
+else:
+
+    class Fact:
+        """Only for annotations. typing takes 4 ms to build our two hundred of them from a real union."""
+
+        __class_getitem__ = classmethod(GenericAlias)
+
 
 UNSEEN = Unknown("not collected")
 
