@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tests.support.fuzz import binaries, bundle, machines, projects, remote, reports
+from tests.support.fuzz import binaries, bundle, machines, printed, projects, remote, reports, tables
 
 
 class Target(NamedTuple):
@@ -39,6 +39,9 @@ TARGETS = {
         partial(bundle.stored, "environment"),
         ("probes/python/*.py", "probes/packages/**/*.py"),
     ),
+    "entry": Target(
+        machines.read_entry, partial(bundle.stored, "entry"), ("probes/entry.py", "probes/python/places.py")
+    ),
     "engines": Target(
         machines.read_engines,
         machines.engine_seeds,
@@ -55,6 +58,9 @@ TARGETS = {
             *("model/arch_lists.py", "model/visible_devices.py"),
         ),
     ),
+    "printed": Target(printed.read, printed.seeds, printed.SOURCES),
+    "site": Target(tables.read_site, tables.site_seeds, tables.SOURCES),
+    "update": Target(tables.read_update, tables.update_seeds, tables.SOURCES),
     "snapshot": Target(reports.read_snapshot, reports.snapshot_seeds, ("model/*.py", "sources/saved.py")),
     "paste": Target(
         reports.read_paste,

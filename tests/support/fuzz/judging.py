@@ -21,8 +21,8 @@ def refuse_bugs(bugs):
         raise Bug(bugs[0])
 
 
-def judge(snapshot, policy=None):
-    result = evaluate(snapshot, MATRICES, policy or Policy())
+def judge(snapshot, policy=None, matrices=MATRICES):
+    result = evaluate(snapshot, matrices, policy or Policy())
     # A saved snapshot may tell of bugs in the run that made it, and those come first.
     refuse_bugs(result.bugs[len(snapshot.bugs) :])
     json.dumps(result.to_dict())

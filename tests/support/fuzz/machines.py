@@ -12,7 +12,7 @@ from gpucompat.formats.blob import BytesBlob
 from gpucompat.model.errors import InputError
 from gpucompat.model.policy import Policy
 from gpucompat.probes.context import Context
-from gpucompat.probes.host import containers, kernel, kernel_log, limits, operating_system, packaging
+from gpucompat.probes.host import containers, kernel, limits, operating_system, packaging
 from gpucompat.sources.machine import Collector, Where
 from gpucompat.system.files import Entry, ResolvingFiles
 from gpucompat.system.machine import DEFAULT_PATH, Machine
@@ -58,29 +58,39 @@ class _MemoryFiles(ResolvingFiles):
         return BytesBlob(self._contents[self._existing(path)])
 
 
-def _machine(contents):
+def machine_of(contents):
     environ = {"PATH": DEFAULT_PATH, **dict(bundle.settings(contents.get("variables", b"")))}
     return Machine(source="root", os="linux", files=_MemoryFiles(contents), environ=environ)
 
 
-def _collect(data, where):
+def probed(machine, where, matrices=MATRICES):
+    return Collector(matrices, print, Watchdog(where.timeout))._collect(where, machine)
+
+
+def _collect(machine, where):
     with contextlib.suppress(InputError):
-        snapshot = Collector(MATRICES, print, Watchdog(where.timeout))._collect(where, _machine(bundle.split(data)))
-        return judge_new(snapshot, Policy(driver="535", gpus=("A100",)))
+        return judge_new(probed(machine, where), Policy(driver="535", gpus=("A100",)))
 
 
 def read_environment(data):
-    return _collect(data, Where(python="/app/.venv"))
+    return _collect(machine_of(bundle.split(data)), Where(python="/app/.venv"))
 
 
 def read_cmake(data):
-    return _collect(data, Where(cmake=("/build",)))
+    return _collect(machine_of(bundle.split(data)), Where(cmake=("/build",)))
+
+
+def read_entry(data):
+    """The file `command` has a word of the image's command on each line."""
+    contents = bundle.split(data)
+    words = contents.get("command", b"").decode(errors="replace").splitlines()
+    return _collect(machine_of(contents)._replace(command=tuple(words)), Where())
 
 
 def read_engines(data):
     contents = bundle.split(data)
     programs = {f"/usr/bin/{name}": b"" for name in (*TOOLKIT, "dockerd", "podman", "containerd", "crio")}
-    machine = _machine(programs | {f"{LIBRARIES}/libcuda.so.580.95.05": b""} | contents)
+    machine = machine_of(programs | {f"{LIBRARIES}/libcuda.so.580.95.05": b""} | contents)
     # These probes read nothing but `files`, and look at device nodes only on a running machine.
     context = Context(machine._replace(source="host"), MATRICES)
     demands = {name: value for name, value in machine.environ.items() if name != "PATH"}
@@ -118,11 +128,12 @@ def read_host(data):
     contents = bundle.split(data)
     if "maps" in contents and sys.platform == "linux":
         _read_process(contents)
-    machine = _machine(contents)
+    machine = machine_of(contents)
     context, files = Context(machine, MATRICES), machine.files
     host = operating_system.observe(context)
     operating_system.module_kernels(machine)
     limits.locked_memory(files)
+    packaging.observe(files, snapshots.machine()._replace(host=host))
     packaging.owner_of_libcuda(files, f"{LIBRARIES}/libcuda.so.1")
     # With variables the driver works, so that they are judged. Without, it is down, so that the probes ask why.
     if "variables" in contents:
@@ -132,12 +143,7 @@ def read_host(data):
         loaded = "580.95.05" if files.is_file("/proc/driver/nvidia/version") else drivers.NOTHING
         snapshot = drivers.machine_with(snapshots.consumer(), module=loaded, cuda_init=100, nvml_init=9)
         snapshot = snapshot._replace(host=host._replace(container=drivers.NOTHING))
-    found = kernel.observe(context, snapshot)
-    # For anything but a plain file, the probe would open this machine's own log.
-    if found and files.is_file("/dev/kmsg"):
-        lines = kernel_log._from_the_kernel(context) or ()
-        found = found._replace(xids=snapshots.known(kernel_log.xids_in(lines, now=1000)))
-    return judge_new(snapshot._replace(kernel=found))
+    return judge_new(snapshot._replace(kernel=kernel.observe(context, snapshot)))
 
 
 def host_seeds():

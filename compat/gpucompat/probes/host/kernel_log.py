@@ -62,8 +62,10 @@ def _from_the_kernel(context: Context) -> list[Line] | None:
         return None
     # Sandboxes put a plain file in the device's place.
     records = context.files.read(_DEVICE) if entry.kind == "file" else _read_device()
-    if not records:
-        return None
+    return kernel_lines(records) if records else None
+
+
+def kernel_lines(records: bytes) -> list[Line]:
     lines = []
     for record in records.decode(errors="replace").split("\n"):
         if _OF_THE_DRIVER not in record:
@@ -107,8 +109,11 @@ def _from_the_journal(context: Context) -> list[Line] | None:
     if program is None:
         return None
     words = [program, "--dmesg", "--quiet", "--no-pager", "--output=short-monotonic", f"--lines={_MOST_JOURNAL_LINES}"]
-    outcome = Job(words, machine.timeout, machine.child_environ()).wait()
-    found = re.findall(r"(?m)^\[ *([0-9]{1,12}\.[0-9]+)\] \S+ kernel: (.*)", outcome.output)
+    return journal_lines(Job(words, machine.timeout, machine.child_environ()).wait().output)
+
+
+def journal_lines(printed: str) -> list[Line] | None:
+    found = re.findall(r"(?m)^\[ *([0-9]{1,12}\.[0-9]+)\] \S+ kernel: (.*)", printed)
     # To a user outside its groups, journalctl shows an empty log.
     if not found:
         return None
