@@ -109,6 +109,33 @@ def test_a_sites_file_is_read_or_refused_by_its_cause(tmp_path, text, words):
         Store([str(tmp_path)], update=False)
 
 
+def sites_loading(step):
+    return f'[[loading]]\npackage = "torch"\nfirst = "3.0"\nlast = "3.9"\nsteps = [{{ {step} }}]\n{CITE}'
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ('action = "preload", libraries = ["cudart"], folders = ["nvidia/cu{major/lib"]', "without its partner"),
+        ('action = "preload", libraries = ["cudart"], folders = ["nvidia/{}/lib"]', "stands for nothing"),
+        ('action = "open", files = ["lib/{folder}.so"]', "{folder} in 'lib/{folder}.so' stands for nothing"),
+        ('action = "dlopen", libraries = ["cudn"]', "there is no library cudn"),
+    ],
+)
+def test_a_sites_step_that_can_not_be_played_is_refused_by_its_files_name(tmp_path, step, words):
+    path = trees.write(tmp_path / "ours.toml", sites_loading(step))
+    message = refused("doctor", "--matrices", tmp_path)
+    assert f"{path}: loading row 1: " in message and words in message
+
+
+def test_a_sites_step_may_name_any_variable_and_a_library_of_another_site(tmp_path):
+    step = 'action = "preload", libraries = ["cuLab"], folders = ["{lab_home}/cu{major}"]'
+    trees.write(tmp_path / "a/ours.toml", sites_loading(step))
+    trees.write(tmp_path / "b/ours.toml", f'[[library]]\nname = "cuLab"\nlabel = "cuLab"\n{CITE}')
+    store = Store([str(tmp_path / "a"), str(tmp_path / "b")], update=False)
+    assert store.rows("loading")[0].steps[0].libraries == ("cuLab",)
+
+
 def sites_gpu(folder, name):
     row = f'[[gpu]]\nname = "{name}"\ncapability = "8.6"\narchitecture = "Ampere"\nkind = "data-centre"\n{CITE}'
     trees.write(folder / "ours.toml", row.encode())

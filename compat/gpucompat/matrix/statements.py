@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpucompat.matrix.descriptor import Descriptor
-from gpucompat.matrix.rows import ADVICE_VALUES, CIRCUMSTANCES, Build, Fault, Loading, Step, SymptomKind
+from gpucompat.matrix.rows import ADVICE_VALUES, CIRCUMSTANCES, Build, Fault, LibraryKind, Loading, Step, SymptomKind
 from gpucompat.model.errors import InputError
 from gpucompat.model.requirement import Requirement
 from gpucompat.model.symptom import CAPTURES
@@ -15,7 +15,7 @@ _IN_FOLDERS = ("major", "folder", "prefix", "soname", "system", "cudart")
 
 
 def unreadable(row: object) -> Iterator[str]:
-    """An empty name, and requirements that can't be compared with a version. A diagnosis can use no such row."""
+    """An empty name, or a requirement or template that can't be read. A diagnosis can use no such row."""
     for field in ("name", "id", "package"):
         value = getattr(row, field, None)
         if isinstance(value, str) and not value.strip():
@@ -32,6 +32,32 @@ def unreadable(row: object) -> Iterator[str]:
         yield from _requirement("install", row.install or row.package)
         for name, specifier in row.companions.items():
             yield from _requirement("companions", name + specifier)
+    if isinstance(row, Loading):
+        for step in row.steps:
+            yield from _unfillable(step)
+    if isinstance(row, Descriptor):
+        for tool in row.tools:
+            yield from _placeholders(tool.install, ("major",))
+
+
+def _unfillable(step: Step) -> Iterator[str]:
+    for file in step.files:
+        yield from _placeholders(file, ("major",))
+    for folder in step.folders:
+        # Any name may be that of a variable. A folder is passed over where the variable is not set.
+        names = tuple(name for name in _PLACEHOLDER.findall(folder) if name.isidentifier())
+        yield from _placeholders(folder, names)
+
+
+def libraries_named(row: object) -> list[str]:
+    """Those that a diagnosis will look up in the `library` table."""
+    if isinstance(row, Loading):
+        return [name for step in row.steps for name in (*step.libraries, *step.optional)]
+    if isinstance(row, Descriptor):
+        return [*(row.opens or ()), *row.feature_libraries]
+    if isinstance(row, LibraryKind):
+        return [row.family or row.name, *row.found_first]
+    return []
 
 
 def _requirement(field: str, text: str) -> Iterator[str]:
@@ -76,8 +102,6 @@ def unknown_placeholders(row: object) -> Iterator[str]:
 
 
 def _of_step(step: Step) -> Iterator[str]:
-    for file in step.files:
-        yield from _placeholders(file, ("major",))
     for folder in step.folders:
         variables = tuple(name for name in _PLACEHOLDER.findall(folder) if name.isidentifier() and name.isupper())
         yield from _placeholders(folder, _IN_FOLDERS + variables)

@@ -9,7 +9,7 @@ from typing import Any
 from gpucompat.matrix import documents
 from gpucompat.matrix.documents import DESCRIPTORS, Document
 from gpucompat.matrix.rows import TABLES
-from gpucompat.model.errors import InputError
+from gpucompat.model.errors import InputError, did_you_mean
 from gpucompat.model.record import NamedTuple
 
 
@@ -79,6 +79,8 @@ class Store:
         self._site_rows: dict[str, list[Any]] = {}
         for folder in sites:
             self._add_site(folder)
+        if sites:
+            self._refuse_unknown_libraries()
 
     @property
     def origins(self) -> list[str]:
@@ -117,6 +119,19 @@ class Store:
         for table, rows in added.items():
             self._site_rows[table] = rows + self._site_rows.get(table, [])
         self.sources.append(Origin("site rows", f"in {folder}"))
+
+    def _refuse_unknown_libraries(self) -> None:
+        """This waits for all sites, since one may add the library that another names."""
+        from gpucompat.matrix import statements
+
+        known = {row.name for row in self.rows("library")}
+        for path, document in self._site_documents.items():
+            for table, written in document.items():
+                for number, row in enumerate(documents.typed(table, written, path), 1):
+                    for name in statements.libraries_named(row):
+                        if name not in known:
+                            problem = f"there is no library {name}{did_you_mean(name, known)}"
+                            raise InputError(f"{path}: {table} row {number}: {problem}")
 
     @cached_property
     def _descriptors(self) -> list[str]:

@@ -78,8 +78,8 @@ def _by_itself(one: _Row) -> Iterator[str]:
     package = row.name if one.table == "package" else getattr(row, "package", None)
     if package and one.file.startswith(DESCRIPTORS) and one.file != f"{DESCRIPTORS}{package}.toml":
         yield f"it belongs in {DESCRIPTORS}{package}.toml"
-    yield from statements.unreadable(row)
-    yield from statements.unknown_placeholders(row)
+    # Both find a broken template.
+    yield from dict.fromkeys([*statements.unreadable(row), *statements.unknown_placeholders(row)])
 
 
 def _completeness(store: Store) -> Iterator[str]:

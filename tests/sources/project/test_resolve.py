@@ -176,6 +176,9 @@ def test_a_lock_needs_no_uv_and_its_rows_are_cached(index, tmp_path, monkeypatch
     index.requests.clear()
     assert [row.name for row in rows] == ["a-cu12"]
     assert resolved(lock, closed=True)[1] == rows and not index.requests
+    for path in (tmp_path / "cache").rglob("*.json"):
+        path.write_text("[" * 100_000)
+    assert resolved(lock, closed=True)[1] == rows and index.requests
     with pytest.raises(InputError, match="needs uv"):
         resolved([want("app")])
 

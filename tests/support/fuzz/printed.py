@@ -3,23 +3,26 @@
 import contextlib
 import io
 import json
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import requests
 
 from gpucompat.formats.elf import MAGIC
-from gpucompat.matrix.rows import Wheel
 from gpucompat.model import codec
 from gpucompat.model.errors import InputError
 from gpucompat.model.kernel import Kernel
 from gpucompat.model.project import Platform
 from gpucompat.probes.host import kernel_log
 from gpucompat.probes.toolchain import compilers
-from gpucompat.sources.project import remote_archive, remote_library, resolve_uv
+from gpucompat.sources.project import remote_archive, remote_cache, remote_library, resolve_uv
 from gpucompat.sources.project.remote_file import Network, RemoteError
 from gpucompat.sources.project.remote_settings import Settings
 from gpucompat.sources.running import variables
 from gpucompat.system.running.procfs import Launch
-from tests.support import drivers, snapshots
+from tests.support import drivers, snapshots, trees
 from tests.support.fuzz import bundle, machines, remote
 from tests.support.fuzz.judging import judge_new
 from tests.support.snapshots import MATRICES
@@ -32,6 +35,8 @@ SOURCES = (
     "sources/project/remote_library.py",
     "sources/running/variables.py",
 )
+_WHEEL = "https://index.invalid/ops.whl"
+_CACHE = remote_cache.Cache(MATRICES.store, Platform())
 
 
 class _UvThatPrints(resolve_uv.Uv):
@@ -73,12 +78,13 @@ def _read_headers(data):
 
 def _read_library(data):
     wheel = remote.OneFile(remote.zipped({"ops/_C.so": MAGIC + data.replace(b"\n", b"\0")}))
-    remote_library.from_its_start(remote_archive.Archive(wheel, "https://index.invalid/ops.whl"), "ops/_C.so")
+    remote_library.from_its_start(remote_archive.Archive(wheel, _WHEEL), "ops/_C.so")
 
 
 def _read_cached_row(data):
-    with contextlib.suppress(ValueError):
-        codec.decode(Wheel, json.loads(data))
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, XDG_CACHE_HOME=folder):
+        trees.write(Path(_CACHE._path(_WHEEL)), data)
+        _CACHE.get(_WHEEL)
 
 
 def _read_job(data):

@@ -1,4 +1,4 @@
-"""A site's own rows, and the bundles of `matrix update`. What is accepted must then serve a diagnosis."""
+"""The bundles of `matrix update`, and a site's own rows, which must serve a diagnosis once they are accepted."""
 
 import contextlib
 import tempfile
@@ -49,9 +49,7 @@ def read_update(data):
     with contextlib.suppress(InputError, FormatError):
         document = encoding.parse_json(data)
         if isinstance(document, dict):
-            store = Store(files=documents.bundle_files(document, "matrices.json"))
-            if not validate.problems(store):
-                _diagnose(store)
+            validate.problems(Store(files=documents.bundle_files(document, "matrices.json")))
 
 
 def update_seeds():

@@ -7,7 +7,7 @@ import os
 
 import platformdirs
 
-from gpucompat.formats import atomic
+from gpucompat.formats import atomic, encoding
 from gpucompat.matrix.rows import Wheel
 from gpucompat.matrix.store import Store
 from gpucompat.model import codec
@@ -38,7 +38,7 @@ class Cache:
     def get(self, url: str) -> Wheel | None:
         try:
             with open(self._path(url), "rb") as file:
-                return codec.decode(Wheel, json.load(file))
+                return codec.decode(Wheel, encoding.parse_json(file.read()))
         except (*_NO_CACHE, ValueError):
             return None
 
