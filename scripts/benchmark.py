@@ -29,7 +29,7 @@ store, stacks, native, trees = (
 )
 
 PEERS = {"cuda-doctor==0.2.0": ["cuda-doctor"], "rapids-cli==0.2.0": ["rapids", "doctor"]}
-ROUNDS = 9
+ROUNDS = 21
 
 
 def peers(scratch: Path, ours: Path, variables: dict[str, object]) -> None:
