@@ -33,6 +33,27 @@ def test_elf_equals_pyelftools(tmp_path, style):
 
 
 @pytest.mark.linux
+@pytest.mark.parametrize("exports", [0, 400], ids=["names close together", "names strewn among exports"])
+def test_imports_are_picked_by_the_start_of_their_names(tmp_path, exports):
+    called = ["ncclSend", "my_ncclSend", "other", "cusparseLtInit", "ncc", "ncclRecv"]
+    source = ""
+    for name in called:
+        source += f"int {name}(void); int calls_{name}(void) {{ return {name}(); }}\n"
+        source += "".join(f"int nccl{'x' * 99}_{name}_{number} = 1;\n" for number in range(exports))
+    ours = elf.Elf(BytesBlob(native.library(tmp_path / "libone.so", source).read_bytes()))
+    picked = {item.name for item in ours.imports((), ("nccl", "cusparseLt"))}
+    assert picked == {"ncclSend", "ncclRecv", "cusparseLtInit"}
+
+
+@pytest.mark.linux
+def test_a_string_table_is_listed_only_for_enough_names(tmp_path):
+    source = "".join(f"int {'x' * 99}{number} = 1;\n" for number in range(400))
+    ours = elf.Elf(BytesBlob(native.library(tmp_path / "libone.so", source).read_bytes()))
+    assert not ours.mentioned(wanted=1)
+    assert f"{'x' * 99}399" in ours.mentioned(wanted=50)
+
+
+@pytest.mark.linux
 def test_cut_off_elf_is_damaged(tmp_path):
     data = native.library(tmp_path / "lib.so", "char big[99999] = {1};").read_bytes()
     assert elf.Elf(BytesBlob(data[:50000])).damage == "it is cut off"

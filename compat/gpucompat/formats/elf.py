@@ -5,6 +5,8 @@ https://refspecs.linuxfoundation.org/LSB_5.0.0/LSB-Core-generic/LSB-Core-generic
 """
 
 import struct
+import sys
+from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
@@ -24,10 +26,14 @@ DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFF
 DF_1_NODEFLIB, DF_1_PIE = 0x800, 0x8000000
 STB_GLOBAL, VER_FLG_WEAK, SHT_NOBITS = 1, 2, 8
 MOST_ENTRIES = 4096  # of the dynamic section and the version tables; real files have under 200
-_LARGEST_SMALL_STRINGS = 1 << 16
+# Listing this much of a string table takes as long as a few look-ups of a symbol, and later files reuse the list.
+_STRINGS_FOR_A_NAME = 1 << 13
+_MOST_LISTED_STRINGS = 1 << 19
 _LONGEST_SECTION_NAMES = 1 << 24
 MOST_IMPORTS = 500_000
 _WINDOW = 1 << 14
+# Searching this many bytes takes about as long as looking at one name.
+_DENSE_STRINGS = 256
 
 
 class _Layout(NamedTuple):
@@ -119,6 +125,7 @@ class Elf(Binary):
         self.executable = kind == 2 or self._interpreter_at is not None
         self._tags: dict[int, int] = {}
         self._exported: set[str] = set()
+        self._mentioned: frozenset[str] = frozenset()
         if any(offset + size > blob.size for offset, _, size in self._loads):
             self.damage = "it is cut off"
             return
@@ -281,13 +288,14 @@ class Elf(Binary):
             self._exported.add(name)
         return name in self._exported
 
-    @cached_property
-    def mentioned(self) -> frozenset[str]:
-        """The names in a small string table, which are far quicker to look up than its symbols. None of a large one."""
+    def mentioned(self, wanted: int) -> frozenset[str]:
+        """The names in its string table, or none if it is quicker to look up `wanted` symbols one by one."""
         size = self._tags.get(DT_STRSZ, 0)
-        if DT_STRTAB not in self._tags or size > _LARGEST_SMALL_STRINGS:
-            return frozenset()
-        return frozenset(self.blob.read(self._strings, size).decode("utf-8", "surrogateescape").split("\0"))
+        is_worth_listing = size <= min(wanted * _STRINGS_FOR_A_NAME, _MOST_LISTED_STRINGS)
+        if is_worth_listing and not self._mentioned and DT_STRTAB in self._tags:
+            strings = self.blob.read(self._strings, size).decode("utf-8", "surrogateescape")
+            self._mentioned = frozenset(strings.split("\0"))
+        return self._mentioned
 
     def body(self, symbol: str, longest: int) -> bytes | None:
         found = self._definition(symbol)
@@ -327,10 +335,12 @@ class Elf(Binary):
             versions = struct.unpack(f"{self._order}{count}H", self.blob.read(self._table(DT_VERSYM), 2 * count))
         bound = {index: need.library for index, need in self._needs.items()}
         info, section = (1, 2) if self.wide else (3, 4)
-        table, chosen = self.blob.read(self._symbols, count * layout.size), list(range(count))
-        if libraries is not None:
+        table = self.blob.read(self._symbols, count * layout.size)
+        if libraries is None:
+            chosen = list(range(count))
+        else:
             wanted = {index | hidden for index, name in bound.items() if name in libraries for hidden in (0, 0x8000)}
-            chosen = list(compress(chosen, map(wanted.__contains__, versions)))
+            chosen = list(compress(range(count), map(wanted.__contains__, versions)))
             chosen += [index for index in self._starting_with(prefixes, table) if versions[index] & 0x7FFF not in bound]
         undefined = [
             (symbol[0], bound.get(versions[index] & 0x7FFF, ""))
@@ -352,17 +362,23 @@ class Elf(Binary):
             return []
         starts = tuple(prefix.encode() for prefix in prefixes)
         # A symbol's first word is the offset of its name.
-        offsets = struct.unpack(f"{self._order}{len(table) // 4}I", table)[:: self._is.symbol.size // 4]
-        in_order, done, longest = sorted(offsets), 0, max(map(len, starts))
-        matching: set[int] = set()
-        # The names may be strewn over megabytes, so only the windows that hold some are read.
-        while done < len(in_order):
-            base = in_order[done]
-            done = bisect_left(in_order, base + _WINDOW, done)
-            window = self.blob.read_up_to(self._strings + base, in_order[done - 1] - base + longest)
-            for start in starts:
-                at = window.find(start)
-                while at >= 0:
-                    matching.add(base + at)
-                    at = window.find(start, at + 1)
+        words = array("I", table)[:: self._is.symbol.size // 4]
+        if (self._order == "<") != (sys.byteorder == "little"):
+            words.byteswap()
+        offsets = words.tolist()
+        span = max(offsets) + max(map(len, starts))
+        if span <= len(offsets) * _DENSE_STRINGS:
+            matching = {at - self._strings for start in starts for at in self.blob.search(start, self._strings, span)}
+        else:
+            matching = set(self._strewn_starting_with(starts, sorted(offsets)))
         return list(compress(range(len(offsets)), map(matching.__contains__, offsets)))
+
+    def _strewn_starting_with(self, starts: tuple[bytes, ...], offsets: list[int]) -> Iterator[int]:
+        """For names that lie far apart, among megabytes of exports. Only the windows that hold some are read."""
+        done, longest = 0, max(map(len, starts))
+        while done < len(offsets):
+            base = offsets[done]
+            inside = offsets[done : bisect_left(offsets, base + _WINDOW, done)]
+            done += len(inside)
+            window = self.blob.read_up_to(self._strings + base, inside[-1] - base + longest)
+            yield from [offset for offset in inside if window.startswith(starts, offset - base)]

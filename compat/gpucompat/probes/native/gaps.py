@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from gpucompat.formats import mangling
@@ -134,11 +135,13 @@ def _lacking_symbols(
         imports = {**chosen, **imports}
     scope: list[Binary] = []
     lacking: dict[str, list[str]] = {}
-    providers = {library: _binary(process, library) for library in {item.library for item in imports.values()}}
+    counts = Counter(item.library for item in imports.values())
+    providers = {library: _binary(process, library) for library in counts if library}
+    named = {library: _named_in(provider, counts[library]) for library, provider in providers.items()}
     for name, library in imports.values():
-        provider = providers[library]
+        provider = providers.get(library)
         # A library that is missing is reported by itself.
-        if library and (provider is None or _gives(provider, name)):
+        if library and (provider is None or name in named[library] or provider.exports(name)):
             continue
         scope = scope or _scope(process, binary)
         giver = next((other for other in scope if other.exports(name)), None)
@@ -150,9 +153,9 @@ def _lacking_symbols(
     return lacking
 
 
-def _gives(provider: Binary, name: str) -> bool:
+def _named_in(provider: Binary | None, wanted: int) -> frozenset[str]:
     """A library does not import the very symbols that are expected of it, so it has those that it names."""
-    return (isinstance(provider, Elf) and name in provider.mentioned) or provider.exports(name)
+    return provider.mentioned(wanted) if isinstance(provider, Elf) else frozenset()
 
 
 def _is_the_drivers(item: Import, binary: Binary) -> bool:
