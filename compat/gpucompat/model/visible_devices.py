@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from gpucompat.model.record import NamedTuple
 
 # Python refuses to convert thousands of digits, and nine are beyond any count.
-_INDEX = re.compile(r"\+?0*([0-9]{1,9})")
+_INDEX = r"\+?0*([0-9]{1,9})"
 
 
 class Selection(NamedTuple):
@@ -35,7 +35,7 @@ def select(value: str, uuids: Sequence[str] | None) -> Selection:
 
 def _gpu_of(entry: str, uuids: Sequence[str] | None) -> str | None:
     """The same text for all entries that surely name the same GPU."""
-    if index := _INDEX.match(entry):
+    if index := re.match(_INDEX, entry):
         return index[1] if uuids is None or int(index[1]) < len(uuids) else None
     # We don't know the ids of MIG instances.
     if entry.startswith("MIG-"):

@@ -8,22 +8,20 @@ from typing import TYPE_CHECKING, TypeVar
 from gpucompat.matrix.matrices import Matrices
 from gpucompat.model.consumer import Consumer
 from gpucompat.model.errors import InputError
-from gpucompat.model.facts import UNSEEN, Fact
-from gpucompat.model.host import Compiler, Toolkit
 from gpucompat.model.knowledge import knowledge_from
 from gpucompat.model.record import NamedTuple
 from gpucompat.model.snapshot import Bearing, Snapshot
 from gpucompat.probes.context import Context
 from gpucompat.probes.host import containers, hiding, kernel, limits
 from gpucompat.probes.python import choice, places
-from gpucompat.probes.python.environment import Environment, read_environment
-from gpucompat.probes.toolchain import compilers, toolkits
+from gpucompat.probes.python.environment import read_environment
 from gpucompat.sources.guard import Guard
 from gpucompat.sources.host import HostFacts, HostProbes
+from gpucompat.sources.toolchain import ToolchainProbes
 from gpucompat.system import process
 from gpucompat.system.disk import Disk
 from gpucompat.system.machine import Machine, Progress, root_folder, this_machine
-from gpucompat.system.watchdog import Beside, Watchdog
+from gpucompat.system.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from gpucompat.probes.native.loads import Recorder
@@ -147,7 +145,7 @@ class Collector:
         environment = None
         if chosen.interpreter:
             environment = guard("Python", partial(read_environment, context, chosen.interpreter, where.python), None)
-        found_toolkits = Beside(lambda: guard("toolkit", partial(_toolkits, context, environment), UNSEEN))
+        toolchain = ToolchainProbes(context, guard, environment)
         # These are imported while the driver and nvcc are being asked.
         from gpucompat.probes.native import installed
         from gpucompat.probes.native.loads import Recorder
@@ -158,9 +156,9 @@ class Collector:
             source=machine.source,
             knowledge=knowledge_from(machine.source),
             taken=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            toolkits=found_toolkits.result(),
+            toolkits=toolchain.finish_toolkits(),
         )
-        found_compilers = Beside(lambda: guard("compiler", partial(_compilers, context, snapshot.toolkit()), UNSEEN))
+        toolchain.start_compilers(snapshot.toolkit())
         recorder = Recorder(context, environment, snapshot.toolkits.otherwise(()))
         kept = where.packages if where.python is None else None
         users = software.consumers(recorder, software.Programs(paths, started), guard, job=processes, kept=kept)
@@ -178,7 +176,7 @@ class Collector:
             self._this_host = host_facts
         snapshot = snapshot._replace(
             **host_facts._asdict(),
-            compilers=found_compilers.result(),
+            compilers=toolchain.finish_compilers(),
             python=software.python_fact(context, environment, users, guard),
             consumers=tuple(users),
             libraries=libraries,
@@ -220,16 +218,6 @@ def _located(context: Context, binaries: tuple[str, ...]) -> list[str]:
     from gpucompat.probes.native import programs
 
     return [programs.locate(context, wanted) for wanted in dict.fromkeys(binaries)]
-
-
-def _toolkits(context: Context, environment: Environment | None) -> Fact[tuple[Toolkit, ...]]:
-    with context.unread.bearing_on("search"):
-        return toolkits.observe(context, environment)
-
-
-def _compilers(context: Context, toolkit: Toolkit | None) -> Fact[tuple[Compiler, ...]]:
-    with context.unread.bearing_on("search"):
-        return compilers.observe(context, toolkit)
 
 
 def _bearing_of_other_environments(where: Where, chosen: choice.Choice, users: list[Consumer]) -> Bearing | None:

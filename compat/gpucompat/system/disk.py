@@ -5,7 +5,6 @@ import os
 import re
 import stat
 import sys
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -28,13 +27,6 @@ class Call(NamedTuple):
     since: float
 
 
-class _OpenFiles(threading.local):
-    """Each thread closes only its own, so no descriptor is closed while it is being read."""
-
-    def __init__(self) -> None:
-        self.oldest_first: deque[DiskBlob] = deque()
-
-
 def is_under(path: str, folder: str) -> bool:
     return path == folder or path.startswith((f"{folder}/", f"{folder}\\"))
 
@@ -55,14 +47,17 @@ def mount_of(path: str) -> str:
 
 
 class Disk:
-    """`dead` gives the mounts that must not be touched again, each with the reason."""
+    """One thread works with it, and another may watch.
+
+    `dead` gives the mounts that must not be touched again, each with the reason.
+    """
 
     def __init__(self, dead: Mapping[str, str] | None = None) -> None:
         self.dead = dict(dead or {})
-        # By thread. They are plain tuples, because a diagnosis makes thousands of calls.
-        self._calls: dict[int, tuple[str, float]] = {}
+        # A plain tuple, because a diagnosis makes thousands of calls.
+        self._call: tuple[str, float] | None = None
         self._abandoned = False
-        self._open = _OpenFiles()
+        self._open: deque[DiskBlob] = deque()  # the oldest first
         # Child processes, imports and the program that calls us need descriptors too.
         limit = os.sysconf("SC_OPEN_MAX") if sys.platform != "win32" else -1
         self._most_open = max(2, min(limit // 8, _MOST_OPEN)) if limit > 0 else _MOST_OPEN
@@ -76,37 +71,34 @@ class Disk:
             raise Abandoned
         if self.dead and (mount := self.dead_mount_of(path)):
             raise OSError(errno.ETIMEDOUT, self.dead[mount])
-        thread = threading.get_ident()
-        self._calls[thread] = path, time.monotonic()
+        self._call = path, time.monotonic()
         try:
             return function(*arguments)
         finally:
-            del self._calls[thread]
+            self._call = None
 
-    def oldest_call(self) -> Call | None:
-        calls = [Call(path, since) for path, since in self._calls.copy().values()]
-        return min(calls, key=lambda call: call.since, default=None)
+    def call_under_way(self) -> Call | None:
+        call = self._call
+        return Call(*call) if call else None
 
     def abandon(self) -> None:
-        """Any thread that still works for this diagnosis ends at its next call."""
+        """A thread that still works for this diagnosis ends at its next call."""
         self._abandoned = True
 
-    def open(self, path: str, failed: Callable[[OSError], object]) -> Blob:
-        """`failed` is told of each error that comes up later, as the file is read."""
-        blob = DiskBlob(self, path, self.call(path, size_of_regular, path), failed)
+    def open(self, path: str, failed: Callable[[OSError], object], size: int | None = None) -> Blob:
+        """`failed` is told of each error that comes up later. Give `size` if the file is known to be a regular one."""
+        blob = DiskBlob(self, path, self.call(path, size_of_regular, path) if size is None else size, failed)
         blob.reopen()
         return blob
 
     def make_room_for(self, blob: "DiskBlob") -> None:
-        files = self._open.oldest_first
-        while len(files) >= self._most_open:
-            files.popleft().close()
-        files.append(blob)
+        while len(self._open) >= self._most_open:
+            self._open.popleft().close()
+        self._open.append(blob)
 
     def close_files(self) -> None:
-        """Those of this thread."""
-        while self._open.oldest_first:
-            self._open.oldest_first.popleft().close()
+        while self._open:
+            self._open.popleft().close()
 
 
 def size_of_regular(path: str) -> int:

@@ -180,15 +180,16 @@ class ResolvingFiles(Files):
         if path not in self._resolved:
             if depth > MOST_LINKS or len(path) > 4096:
                 return None
-            parts = path.split("/")
-            known = len(parts) - 1
-            while "/".join(parts[:known]) not in self._resolved:
-                known -= 1
-            found = self._resolved["/".join(parts[:known])]
-            for count in range(known + 1, len(parts) + 1):
+            unresolved, known = [], path
+            while known not in self._resolved:
+                folder, _, name = known.rpartition("/")
+                unresolved.append((known, name))
+                known = folder
+            found = self._resolved[known]
+            for longer, name in reversed(unresolved):
                 if isinstance(found, _Found):
-                    found = self._step(found, parts[count - 1], depth)
-                self._resolved["/".join(parts[:count])] = found
+                    found = self._step(found, name, depth)
+                self._resolved[longer] = found
         return self._resolved[path]
 
     def _step(self, folder: _Found, name: str, depth: int) -> _Found | Obstacle | None:
@@ -225,11 +226,14 @@ class ResolvingFiles(Files):
             return found.path or "/"
         return path
 
-    def _existing(self, path: str) -> str:
+    def _found(self, path: str) -> _Found:
         found = self._resolve(path)
         if not isinstance(found, _Found):
             raise OSError(errno.ENOENT, "there is no such file")
-        return found.path
+        return found
+
+    def _existing(self, path: str) -> str:
+        return self._found(path).path
 
 
 def _entry_on_disk(path: str) -> Entry:
@@ -266,7 +270,9 @@ class RootFiles(ResolvingFiles):
         return self._disk.call(whole, os.listdir, f"{whole}/")
 
     def open(self, path: str) -> Blob:
-        return self._disk.open(self._root + self._existing(path), failed=partial(self.failed, path))
+        real, entry = self._found(path)
+        size = entry.size if entry.kind == "file" else None
+        return self._disk.open(self._root + real, failed=partial(self.failed, path), size=size)
 
     def _read(self, path: str, limit: int) -> bytes:
         whole = self._root + self._existing(path)

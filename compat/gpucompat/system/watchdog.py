@@ -49,7 +49,7 @@ def _path_that_hangs(attempt: Beside[T], disk: Disk, patience: float) -> str | N
     """None once the attempt has ended."""
     left = patience
     while not attempt.ends_within(left):
-        call = disk.oldest_call()
+        call = disk.call_under_way()
         left = call.since + patience - time.monotonic() if call else patience
         if call and left <= 0:
             return call.path

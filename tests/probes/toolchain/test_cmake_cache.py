@@ -90,7 +90,7 @@ def test_what_is_no_cache_is_refused(text, wanted, words, tmp_path):
 @pytest.mark.parametrize("value", ["/opt/my cuda/bin/nvcc", '"/opt/my cuda/bin/nvcc" -O2', "nvcc -lineinfo"])
 def test_cudacxx_is_followed_to_its_nvcc(value, tmp_path):
     trees.link(tmp_path / "usr/bin/nvcc", "/opt/my cuda/bin/nvcc")
-    found = compilers.observe(context_of(tmp_path, CUDACXX=value), None).value
+    found = compilers.CompilerProbe(context_of(tmp_path, CUDACXX=value), None).finish().value
     assert [(one.chosen_by, one.path) for one in found] == [("CUDACXX", "/opt/my cuda/bin/nvcc")]
 
 

@@ -12,11 +12,11 @@ from gpucompat.probes.context import Context
 _OF_CUDA = (
     r"__cuda|cuda-|cudatoolkit|cudnn|cutensor|cusparselt|nccl|nsight|gds-tools|libnpp|libnv|libcu(?!rl|ps|gr|ml|df|vs)"
 )
-_FOR_THE_CPU = re.compile(r"(?<![a-z])(?:cpu|nocuda|nogpu)(?![a-z])")
+_FOR_THE_CPU = r"(?<![a-z])(?:cpu|nocuda|nogpu)(?![a-z])"
 _DEPENDS = r'"depends": ?\[([^\]]{0,20000})\]'
 # The keys are sorted, so `depends` comes before the list of files, which can take megabytes.
 _HEAD = 1 << 15
-_DISTRIBUTION = re.compile(r"site-packages/([^/]{1,200}?)-[0-9][^/]{0,99}\.(?:dist|egg)-info")
+_DISTRIBUTION = r"site-packages/([^/]{1,200}?)-[0-9][^/]{0,99}\.(?:dist|egg)-info"
 
 
 class CondaBuild(NamedTuple):
@@ -65,7 +65,7 @@ def builds_with_cuda(context: Context, prefix: str, versions: dict[str, str]) ->
         if _is_of_cuda(name) or not any(map(_is_of_cuda, needs)):
             continue
         files = _files(context, installed.records[name])
-        distribution = next(filter(None, map(_DISTRIBUTION.search, files)), None)
+        distribution = next(filter(None, (re.search(_DISTRIBUTION, path) for path in files)), None)
         yield CondaBuild(
             name=canonical(distribution[1]) if distribution else name,
             version=versions[name],
@@ -78,7 +78,7 @@ def builds_with_cuda(context: Context, prefix: str, versions: dict[str, str]) ->
 def builds_for_the_cpu(context: Context, prefix: str) -> list[str]:
     """The packages, installed for their own sake, whose build is marked as the one without CUDA."""
     installed = _Installed(context, prefix)
-    marked = [name for name, record in installed.records.items() if _FOR_THE_CPU.search(record.rpartition("-")[2])]
+    marked = [name for name, record in installed.records.items() if re.search(_FOR_THE_CPU, record.rpartition("-")[2])]
     # NAME often only wraps libNAME, which is the one that is marked.
     wrapped = [name.removeprefix("lib") if name.removeprefix("lib") in installed.records else name for name in marked]
     return [name for name in dict.fromkeys(wrapped) if installed.is_top(name)]

@@ -17,7 +17,7 @@ from gpucompat.probes.python.graph import Graph
 
 _DEEPEST = 12
 # NAME-HASH-py3.12, where the hash is of the project's folder.
-_IN_POETRYS_CACHE = re.compile(r".+-([\w-]{8})-py3\.[0-9]+")
+_IN_POETRYS_CACHE = r".+-([\w-]{8})-py3\.[0-9]+"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 
 
@@ -79,7 +79,7 @@ def _poetrys_hash(folder: str) -> str:
 def _of_poetry(context: Context, prefix: str, sites: Sequence[str]) -> _Found | None:
     if file_name(prefix) == ".venv" and _has_project(context, folder_of(prefix), "poetry"):
         return _Found("poetry", f"{folder_of(prefix)}/pyproject.toml")
-    named = _IN_POETRYS_CACHE.fullmatch(file_name(prefix))
+    named = re.fullmatch(_IN_POETRYS_CACHE, file_name(prefix))
     if named is None:
         return None
     # Nothing there names the project. It may be where we stand, or be installed as editable and so be on sys.path.

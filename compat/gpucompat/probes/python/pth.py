@@ -15,7 +15,7 @@ from gpucompat.system.files import Files
 if TYPE_CHECKING:
     import ast
 
-_CHANGES_THE_PATH = re.compile(r"addsitedir|sys\.path\.(?:insert|append)")
+_CHANGES_THE_PATH = r"addsitedir|sys\.path\.(?:insert|append)"
 # These give back the path that they are given, for our purpose.
 _CONVERSIONS = ("fsdecode", "str", "decode", "fspath", "abspath", "normpath", "realpath")
 _MOST_SITES = 64
@@ -65,7 +65,7 @@ def _additions_of_code(line: str) -> Iterator[_Addition]:
 def _additions(text: str) -> Iterator[_Addition]:
     for line in text.lstrip("\ufeff").splitlines():
         if line.startswith(("import ", "import\t")):
-            if _CHANGES_THE_PATH.search(line):
+            if re.search(_CHANGES_THE_PATH, line):
                 yield from _additions_of_code(line)
         elif line.strip() and not line.startswith("#"):
             yield _Addition(line.rstrip())

@@ -153,37 +153,42 @@ def _ask_versions(context: Context, compilers: list[Compiler]) -> dict[str, Job]
     return {path: Job([path, "--version"], machine.timeout, environ) for path in paths}
 
 
-def observe(context: Context, toolkit: Toolkit | None) -> Fact[tuple[Compiler, ...]]:
-    nvcc = toolkit.nvcc.get() if toolkit else None
-    selector = _selector(context, nvcc) if nvcc else ""
-    others = _installed(context) if nvcc else []
-    choices = _choices(context, nvcc, selector)
-    chosen = [
-        Compiler(path=_locate(context, choice.value) or "", chosen_by=choice.chosen_by, for_nvcc=choice.for_nvcc)
-        for choice in choices
-    ]
-    if context.machine.windows and not chosen[0].path and chosen[0].chosen_by == "PATH" and others:
-        # Outside a developer prompt, build tools find Visual Studio's newest for nvcc.
-        chosen[0] = Compiler(path=others[0], chosen_by="Visual Studio", for_nvcc=True)
-    chosen[0] = chosen[0]._replace(selector=selector)
-    jobs = _ask_versions(context, chosen)
-    found = []
-    for compiler, choice in zip(chosen, choices, strict=True):
-        if compiler.path:
-            found.append(_identify(context, compiler, jobs.get(compiler.path)))
-        elif compiler.for_nvcc:
-            found.append(
-                compiler._replace(path=choice.value, family=Absent(compiler.chosen_by), version=Absent(choice.value))
-            )
-    # Several names may lead to one file, which is listed under the first of them.
-    by_file = {context.files.real(path): path for path in reversed(others)}
-    for path in reversed(by_file.values()):
-        compiler = _identify(context, Compiler(path=path, chosen_by=""), job=None)
-        if compiler.version.get():
-            found.append(compiler)
-    if cuda_compiler := _cuda_compiler(context):
-        found.append(cuda_compiler)
-    return Known(tuple(found), "a search") if found else Absent("PATH")
+class CompilerProbe:
+    """Starts the chosen compilers as it is made, so that they run beside the other probes."""
+
+    def __init__(self, context: Context, toolkit: Toolkit | None) -> None:
+        self._context = context
+        nvcc = toolkit.nvcc.get() if toolkit else None
+        selector = _selector(context, nvcc) if nvcc else ""
+        self._others = _installed(context) if nvcc else []
+        self._choices = _choices(context, nvcc, selector)
+        chosen = self._chosen = [
+            Compiler(path=_locate(context, choice.value) or "", chosen_by=choice.chosen_by, for_nvcc=choice.for_nvcc)
+            for choice in self._choices
+        ]
+        if context.machine.windows and not chosen[0].path and chosen[0].chosen_by == "PATH" and self._others:
+            # Outside a developer prompt, build tools find Visual Studio's newest for nvcc.
+            chosen[0] = Compiler(path=self._others[0], chosen_by="Visual Studio", for_nvcc=True)
+        chosen[0] = chosen[0]._replace(selector=selector)
+        self._jobs = _ask_versions(context, chosen)
+
+    def finish(self) -> Fact[tuple[Compiler, ...]]:
+        context, found = self._context, []
+        for compiler, choice in zip(self._chosen, self._choices, strict=True):
+            if compiler.path:
+                found.append(_identify(context, compiler, self._jobs.get(compiler.path)))
+            elif compiler.for_nvcc:
+                family, version = Absent(compiler.chosen_by), Absent(choice.value)
+                found.append(compiler._replace(path=choice.value, family=family, version=version))
+        # Several names may lead to one file, which is listed under the first of them.
+        by_file = {context.files.real(path): path for path in reversed(self._others)}
+        for path in reversed(by_file.values()):
+            compiler = _identify(context, Compiler(path=path, chosen_by=""), job=None)
+            if compiler.version.get():
+                found.append(compiler)
+        if cuda_compiler := _cuda_compiler(context):
+            found.append(cuda_compiler)
+        return Known(tuple(found), "a search") if found else Absent("PATH")
 
 
 def _not_found(context: Context, value: str, chosen_by: str) -> Compiler:

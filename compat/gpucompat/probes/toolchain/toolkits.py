@@ -209,28 +209,37 @@ def _version(context: Context, root: str, nvcc: str | None, job: Job | None) -> 
     return _version_on_disk(context, root, nvcc)
 
 
-def observe(context: Context, python: Environment | None) -> Fact[tuple[Toolkit, ...]]:
-    machine = context.machine
-    installations = _installations(context, python)
+class ToolkitProbe:
+    """Starts nvcc as it is made, so that nvcc runs beside the other probes."""
+
+    def __init__(self, context: Context, python: Environment | None) -> None:
+        self._context, machine = context, context.machine
+        self._installations = _installations(context, python)
+        # Only an nvcc that something chooses is run. The files of the others tell their versions.
+        self._jobs: dict[str, Job] = {}
+        for root, installation in self._installations.items():
+            if machine.live and installation.nvcc and installation.is_chosen():
+                self._jobs[root] = Job([installation.nvcc, "--version"], machine.timeout, machine.child_environ())
+
+    def finish(self) -> Fact[tuple[Toolkit, ...]]:
+        context, active = self._context, _active_root(self._installations)
+        toolkits = []
+        for root, (nvcc, found_by) in self._installations.items():
+            toolkit = Toolkit(
+                root=root,
+                version=_version(context, root, nvcc, self._jobs.get(root)),
+                nvcc=Known(nvcc, found_by[0]) if nvcc else Absent(f"{root}/bin"),
+                limits=_limits(context, root) if nvcc else Absent("it has no nvcc"),
+                found_by=tuple(dict.fromkeys(found_by)),
+                active=root == active,
+            )
+            toolkits.append(toolkit)
+        return Known(tuple(toolkits), "a search") if toolkits else _none_found(context)
+
+
+def _none_found(context: Context) -> Absent | Unknown:
     for variable in ("CUDA_HOME", "CUDA_PATH"):
-        folder = machine.environ.get(variable)
-        if folder and not installations and (obstacle := context.files.obstacle(machine.absolute(f"{folder}/bin"))):
+        folder = context.machine.environ.get(variable)
+        if folder and (obstacle := context.files.obstacle(context.machine.absolute(f"{folder}/bin"))):
             return Unknown(f"{obstacle.path}: {obstacle.why}")
-    active = _active_root(installations)
-    # Only an nvcc that something chooses is run. The files of the others tell their versions.
-    jobs = {}
-    for root, installation in installations.items():
-        if machine.live and installation.nvcc and installation.is_chosen():
-            jobs[root] = Job([installation.nvcc, "--version"], machine.timeout, machine.child_environ())
-    toolkits = []
-    for root, (nvcc, found_by) in installations.items():
-        toolkit = Toolkit(
-            root=root,
-            version=_version(context, root, nvcc, jobs.get(root)),
-            nvcc=Known(nvcc, found_by[0]) if nvcc else Absent(f"{root}/bin"),
-            limits=_limits(context, root) if nvcc else Absent("it has no nvcc"),
-            found_by=tuple(dict.fromkeys(found_by)),
-            active=root == active,
-        )
-        toolkits.append(toolkit)
-    return Known(tuple(toolkits), "a search") if toolkits else Absent("PATH, CUDA_HOME and the usual folders")
+    return Absent("PATH, CUDA_HOME and the usual folders")
