@@ -54,6 +54,14 @@ def test_layers_whiteouts_and_links(tmp_path, packer):
     ]
 
 
+@pytest.mark.parametrize("packer", PACKERS)
+def test_hard_links_share_an_inode_and_equal_files_do_not(tmp_path, packer):
+    lower = {"first": b"1", "equal": b"1", "twin": ("hardlink", "first")}
+    files = files_of(tmp_path, lower, {"later": b"1"}, pack=PACKERS[packer])
+    first, twin, equal, later = (files.stat(f"/{name}").inode for name in ("first", "twin", "equal", "later"))
+    assert first == twin and len({first, equal, later}) == 3
+
+
 def test_names_and_links_stay_inside(tmp_path):
     outside = trees.write(tmp_path / "secret", "outside")
     entries = {

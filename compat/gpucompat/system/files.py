@@ -15,6 +15,7 @@ from gpucompat.system.disk import Disk, open_descriptor, size_of_regular
 from gpucompat.system.unread import Obstacle, Unread
 
 Kind = Literal["file", "dir", "link", "other"]
+Inode = tuple[int, int]  # a device, and a file's number on it
 
 LARGEST_TEXT = 16 << 20
 MOST_LINKS = 40  # as Linux
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     kind: Kind
     size: int = 0
     link: str = ""
+    inode: Inode | None = None  # None only if no other name is known to lead to the same file
 
 
 def _kind(mode: int) -> Kind:
@@ -239,7 +241,8 @@ class ResolvingFiles(Files):
 def _entry_on_disk(path: str) -> Entry:
     status = os.lstat(path)
     kind = _kind(status.st_mode)
-    return Entry(kind, status.st_size, os.readlink(path) if kind == "link" else "")
+    inode = (status.st_dev, status.st_ino) if status.st_nlink > 1 else None
+    return Entry(kind, status.st_size, link=os.readlink(path) if kind == "link" else "", inode=inode)
 
 
 def _read_to_end(path: str, limit: int) -> bytes:

@@ -82,7 +82,9 @@ class ImageFiles(ResolvingFiles):
     def _entry(self, path: str) -> Entry | None:
         node = self._find(path)
         if isinstance(node, _Node):
-            return Entry(node.kind, node.size, node.link)
+            # Hard links are the entries whose contents lie in the same place.
+            inode = None if node.store is None else (id(node.store), node.offset)
+            return Entry(node.kind, node.size, node.link, inode)
         return None if node is None else _DIR
 
     def _list(self, folder: str) -> list[str]:

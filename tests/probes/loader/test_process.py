@@ -1,6 +1,8 @@
 """What a process keeps of the files that it loads, whichever loader searches for them."""
 
 import errno
+import os
+import shutil
 
 import pytest
 
@@ -103,6 +105,37 @@ def test_two_names_of_one_file_load_it_once(root):
     root.link("/lib/libalias.so", "liba.so")
     process = root.started()
     assert process.holder("libalias.so") is process.holder("liba.so") is process.loaded["/lib/liba.so"]
+
+
+def bundled_twice(root):
+    """A wheel's renamed copy of a library that is loaded already."""
+    root.elf("/bin/main", "liba.so", "liba.1234.so")
+    root.elf("/lib/liba.so", "libhelper.so", runpath="$ORIGIN")
+    root.elf("/lib/libhelper.so")
+    root.folder("/usr/lib")
+    return root.outside("/lib/liba.so"), root.outside("/usr/lib/liba.1234.so")
+
+
+def test_hard_links_are_loaded_once(root):
+    os.link(*bundled_twice(root))
+    process = root.started()
+    assert list(process.loaded) == ["/bin/main", "/lib/liba.so", "/lib/libhelper.so"]
+    first = process.loaded["/lib/liba.so"]
+    assert process.holder("liba.1234.so") is process.loaded_as("/usr/lib/liba.1234.so") is first
+    assert process.fork().open("/usr/lib/liba.1234.so", "a test") is first
+
+
+def test_equal_copies_are_each_loaded(root):
+    shutil.copy(*bundled_twice(root))
+    assert winner(root.started(), "liba.1234.so").path == "/usr/lib/liba.1234.so"
+
+
+def test_hard_links_that_are_damaged_keep_their_own_names(root):
+    root.write("/a/liba.so", b"")
+    os.link(root.outside("/a/liba.so"), root.outside("/a/libb.so"))
+    process = root.glibc()
+    assert [process.open(path, "a test").file.real for path in ("/a/liba.so", "/a/libb.so")] == list(process.loaded)
+    assert len(process.loaded) == 2
 
 
 def test_the_first_file_of_a_soname_keeps_it(root):

@@ -12,6 +12,7 @@ from gpucompat.model.consumer import Copy
 from gpucompat.model.paths import folder_of
 from gpucompat.model.record import NamedTuple
 from gpucompat.probes.loader.process import Binaries, File, Loaded, Preload, Process
+from gpucompat.system.files import Inode
 from gpucompat.system.machine import Machine
 from gpucompat.system.unread import Obstacle
 
@@ -61,6 +62,11 @@ class GlibcProcess(Process):
         # A root folder may also be started in other ways, so what only its old cache lists is not called missing.
         if self._configured and machine.source == "image":
             self._cache = None
+
+    def identity(self, real: str) -> str | Inode:
+        """Hard links are one file to glibc, and uv links equal files of different wheels to each other."""
+        entry = self.machine.files.stat(real)
+        return entry.inode if entry and entry.inode else real
 
     def _read_configuration(self) -> list[str]:
         files = self.machine.files

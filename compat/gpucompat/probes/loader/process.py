@@ -9,6 +9,7 @@ from gpucompat.model import search
 from gpucompat.model.consumer import Copy, Use
 from gpucompat.model.paths import file_name
 from gpucompat.model.record import NamedTuple
+from gpucompat.system.files import Inode
 from gpucompat.system.machine import Machine
 from gpucompat.system.unread import Obstacle
 
@@ -103,11 +104,16 @@ class Process:
         self.loaded: dict[str, Loaded] = {}  # by real path, in load order
         self.needs: dict[str, Need] = {}
         self._by_name: dict[str, Loaded] = {}
+        self._by_identity: dict[str | Inode, Loaded] = {}
         self._listings: dict[str, dict[str, str] | None] = {}
 
     def key(self, name: str) -> str:
         """A name as the loader compares it."""
         return name
+
+    def identity(self, real: str) -> str | Inode:
+        """What tells the loader that it has this file already."""
+        return real
 
     def candidates(self, name: str, by: Loaded | None) -> Iterator[Copy]:
         """Every file of this name, in the order of the search."""
@@ -144,6 +150,7 @@ class Process:
         child.loaded = dict(self.loaded)
         child.needs = dict(self.needs)
         child._by_name = dict(self._by_name)
+        child._by_identity = dict(self._by_identity)
         return child
 
     def _listing(self, folder: str) -> dict[str, str] | None:
@@ -175,6 +182,11 @@ class Process:
         """The loaded file that answers to this name."""
         return self._by_name.get(self.key(name))
 
+    def loaded_as(self, path: str) -> Loaded | None:
+        """The loaded file that this path leads to."""
+        real = self.machine.files.real(path)
+        return self.loaded.get(real) or self._by_identity.get(self.identity(real))
+
     def copies(self, need: Need) -> tuple[Copy, ...]:
         """The winner, then each copy that it hides, by real path."""
         found = [(need.loaded.how, need.loaded.file)] if need.loaded else []
@@ -188,12 +200,14 @@ class Process:
 
     def _admit(self, loaded: Loaded, waiting: list[Loaded]) -> Loaded:
         """A file is loaded once, however many names lead to it. `waiting` holds the files whose needs come next."""
-        if loaded.file.real not in self.loaded:
-            self.loaded[loaded.file.real] = loaded
+        # Each damaged file is reported by its own name, though all empty files may be links to one.
+        identity = self.identity(loaded.file.real) if loaded.file.loadable else loaded.file.real
+        if identity not in self._by_identity:
+            self.loaded[loaded.file.real] = self._by_identity[identity] = loaded
             self._by_name.setdefault(self.key(self.own_name(loaded)), loaded)
             if loaded.file.loadable:
                 waiting.append(loaded)
-        return self.loaded[loaded.file.real]
+        return self._by_identity[identity]
 
     def own_name(self, loaded: Loaded) -> str:
         """The name under which a loaded file answers later needs."""

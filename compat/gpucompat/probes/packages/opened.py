@@ -26,7 +26,7 @@ def request_named(
     """Asks for each in `process`. Gives the needs that the descriptor confirms, by their keys."""
     confirmed: set[str] = set()
     for native in natives:
-        caller = process.loaded.get(context.files.real(native.path))
+        caller = process.loaded_as(native.path)
         for library, names in by_library(context, native).items() if caller else ():
             assert caller
             if descriptor.opens is not None and library not in descriptor.opens:
