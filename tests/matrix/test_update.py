@@ -133,6 +133,7 @@ def oversized():
         (200, lambda: spoil(bundle(), format=99), "upgrade gpucompat"),
         (200, lambda: bundle(change=lambda files: files["driver"]["floor"][3].update(minimum="1")), "not valid"),
         (200, lambda: bundle(change=lambda files: files.pop("cudnn")), "lacks some"),
+        (200, lambda: bundle(change=lambda files: files["driver"].update(floor=1)), "not a list of rows"),
         (200, oversized, "limit of 16 MB"),
     ],
 )

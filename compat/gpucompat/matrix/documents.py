@@ -132,6 +132,10 @@ def bundle_files(bundle: Document, where: str) -> dict[str, Document]:
     files = bundle.get("files")
     if not isinstance(files, dict) or not all(isinstance(document, dict) for document in files.values()):
         raise InputError(f"{where}: it lacks some of the tables")
+    for name, document in files.items():
+        for table in document.keys() & TABLES.keys():
+            if not isinstance(document[table], list):
+                raise InputError(f"{where}: the {table} table of {name} is not a list of rows")
     # Each format keeps the builds in files of their own, beside the common ones.
     if not files.keys() & set(MESSAGE_FILES) and "symptoms" in files:
         files = _with_our_messages(files)
@@ -145,8 +149,6 @@ def bundle_files(bundle: Document, where: str) -> dict[str, Document]:
 def _with_our_messages(files: dict[str, Document]) -> dict[str, Document]:
     """For a bundle that keeps its phrases in its symptoms. It gains our messages, and the symptoms that it lacks."""
     theirs = files["symptoms"].get("symptom", [])
-    if not isinstance(theirs, list):
-        return files
     ours = _without_rows_of(shipped("symptoms"), files)["symptom"]
     return {**files, "symptoms": {"symptom": theirs + ours}, **{name: shipped(name) for name in MESSAGE_FILES}}
 

@@ -59,3 +59,13 @@ def test_without_its_gpu_library_it_is_a_cpu_build(site):
 def test_it_can_be_recommended():
     found = run("recommend", "lumenflow", "--matrices", SITE_ROWS, "--driver", "535", "--gpu", "A100")
     assert found.out.startswith("lumenflow 2.4.0 for CUDA 12.6")
+
+
+def test_a_brace_in_the_name_of_its_library_is_only_a_brace(site, tmp_path):
+    install(site)
+    (site / "lumenflow/lib/liblumen_gpu.so").rename(site / "lumenflow/lib/lib{lumen.so")
+    descriptor = (SITE_ROWS / "packages/lumenflow.toml").read_text().replace("liblumen_gpu.so", "lib{lumen.so")
+    rows = trees.write(tmp_path / "rows/lumenflow.toml", descriptor).parent
+    snapshot = run("snapshot", "--python", site.parents[2], "--matrices", rows).json
+    lumenflow = next(consumer for consumer in snapshot["consumers"] if consumer["name"] == "lumenflow")
+    assert [load["soname"] for load in lumenflow["loads"]["value"]] == ["libcudnn.so.9"]

@@ -35,7 +35,9 @@ def _loading(site: Site, consumer: Consumer) -> tuple[tuple[Step, ...], bool]:
     """The steps that it takes as it is imported, and whether they are known for this release."""
     matrices, release = site.context.matrices, Version.find(consumer.release.otherwise(""))
     if not matrices.has_loading(consumer.name):
-        opening = Step("open", files=site.descriptor.gpu_library)
+        # A step's files are templates, and a brace in these names is only a brace.
+        templates = (pattern.replace("{", "{{").replace("}", "}}") for pattern in site.descriptor.gpu_library)
+        opening = Step("open", files=tuple(templates))
         return (opening,) if opening.files else (), True
     found = matrices.loading(consumer.name, release, site.context.machine.os) if release else None
     return (found[0].steps, found[1]) if found else ((), False)
