@@ -1,5 +1,7 @@
 """One fault, one headline: what follows from a fault is folded under it."""
 
+import time
+
 import pytest
 
 from gpucompat.model.consumer import Copy, Trial
@@ -230,3 +232,10 @@ def test_a_cudnn_that_drops_the_gpu_follows_from_a_deeper_fault(cause):
 def test_what_follows_from_the_gpu_or_the_driver(snapshot, cause, effect):
     (found,) = result_of(snapshot).findings
     assert (found.id, folded_rules(found)) == (cause, [effect])
+
+
+def test_thousands_of_unmet_requirements_are_not_compared_with_each_other():
+    required, started = tuple(f"driver>900.{number}" for number in range(5000)), time.process_time()
+    found = result_of(machine(), require=required).findings
+    assert tuple(finding.subject for finding in found) == required
+    assert time.process_time() - started < 5

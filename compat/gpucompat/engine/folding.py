@@ -89,6 +89,13 @@ def _follows_from(case: Case, child: Failure, parent: Failure) -> bool:
     return (of_its_framework or of_a_link) and parent.cause == child.cause
 
 
+def _may_follow_its_own_rule(case: Case, child: Failure) -> bool:
+    """False where `_follows_from` is sure to be, for each parent of the child's rule."""
+    if child.fail.key or child.severity == "note" or case.snapshot.consumer(child.subject):
+        return True
+    return Tag.CONSEQUENCE in child.rule.tags or child.rule.id in child.rule.caused_by
+
+
 def fold(case: Case, failures: list[Failure]) -> list[Failure]:
     """One fault, one headline. Errors come first, and failures of one severity keep their order."""
     failures = sorted(failures, key=lambda failure: failure.mildness)
@@ -99,13 +106,20 @@ def fold(case: Case, failures: list[Failure]) -> list[Failure]:
             index = parents[index]
         return index
 
+    # A policy may have thousands of unmet requirements, and comparing each with each would take minutes.
+    everything = range(len(failures))
+    of_other_rules = {
+        rule: [index for index in everything if failures[index].rule.id != rule]
+        for rule in {failure.rule.id for failure in failures}
+    }
     # From the last to the first, so that of two that follow from each other the earlier one is the headline.
-    for index in reversed(range(len(failures))):
-        for other, parent in enumerate(failures):
-            if headline_of(other) != index and _follows_from(case, failures[index], parent):
+    for index in reversed(everything):
+        child = failures[index]
+        for other in everything if _may_follow_its_own_rule(case, child) else of_other_rules[child.rule.id]:
+            if headline_of(other) != index and _follows_from(case, child, failures[other]):
                 parents[index] = other
                 break
-    folded: dict[int, list[Failure]] = {index: [] for index in range(len(failures)) if index not in parents}
+    folded: dict[int, list[Failure]] = {index: [] for index in everything if index not in parents}
     for index in sorted(parents):
         folded[headline_of(index)].append(failures[index])
     return [failures[index]._replace(folded=tuple(children)) for index, children in folded.items()]
