@@ -11,6 +11,7 @@ import signal
 import subprocess
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -132,12 +133,12 @@ def test_each_tag_of_an_oci_archive_gives_one_platform(tmp_path):
 
 
 @contextlib.contextmanager
-def checking(tmp_path, **streams):
+def checking(tmp_path, **options):
     words = [*COMMAND, "check", "--image", "-", "--driver", "580"]
     (tmp_path / "tmp").mkdir()
     variables = environment(TMPDIR=tmp_path / "tmp", TERM="xterm")
-    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    with subprocess.Popen(words, env=variables, cwd=tmp_path, bufsize=0, **streams) as process:
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    with subprocess.Popen(words, env=variables, cwd=tmp_path, bufsize=0, **options) as process:
         try:
             yield process
         finally:
@@ -171,7 +172,9 @@ def test_progress_on_a_terminal_is_one_line_that_is_erased(tmp_path, interrupted
     terminal, its_end = os.openpty()
     if hasattr(termios, "tcsetwinsize"):
         termios.tcsetwinsize(its_end, (24, 60))
-    with checking(tmp_path, stderr=its_end) as process:
+    # A shell starts its background jobs with SIGINT ignored, and gpucompat would leave it so.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with checking(tmp_path, stderr=its_end, preexec_fn=heed_interrupts) as process:
         os.close(its_end)
         started = time.monotonic()
         shown, rest = drip(process, trees.docker_archive([layer(tmp_path)]), terminal)
