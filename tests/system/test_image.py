@@ -13,7 +13,7 @@ from gpucompat.model.errors import InputError
 from gpucompat.system import image
 from gpucompat.system.files import RootFiles
 from tests.support import trees
-from tests.support.command import COMMAND, environment, judge, memory_cap, refused
+from tests.support.command import COMMAND, environment, heed_signals, judge, memory_cap, refused
 
 PACKERS = {"plain": bytes, "gzip": gzip.compress, "zstd": lambda data: zstd_module().compress(data)}
 
@@ -188,7 +188,7 @@ def test_progress_and_no_temporary_file_after_ctrl_c(tmp_path):
     layer = gzip.compress(trees.tar({"kept": b"x"})[:1024] + member.tobuf()) + gzip.compress(bytes(1 << 24)) * 2000
     archive, scratch = trees.write(tmp_path / "image.tar", trees.docker_archive([layer])), tmp_path / "scratch"
     scratch.mkdir()
-    options = {"env": environment(TMPDIR=scratch), "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    options = {"env": environment(TMPDIR=scratch), "preexec_fn": heed_signals}
     with subprocess.Popen([*COMMAND, "check", "--image", archive], stderr=subprocess.PIPE, **options) as process:
         assert b"reading layer 1 of 1" in process.stderr.readline()
         time.sleep(0.1)

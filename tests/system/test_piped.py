@@ -11,7 +11,6 @@ import signal
 import subprocess
 import threading
 import time
-from functools import partial
 
 import pytest
 
@@ -20,7 +19,7 @@ from gpucompat.model.errors import InputError
 from gpucompat.system import image, piped
 from gpucompat.system.files import LARGEST_TEXT
 from tests.support import trees
-from tests.support.command import COMMAND, environment, judge, refused, run
+from tests.support.command import COMMAND, environment, heed_signals, judge, refused, run
 
 pytestmark = pytest.mark.linux
 
@@ -172,9 +171,7 @@ def test_progress_on_a_terminal_is_one_line_that_is_erased(tmp_path, interrupted
     terminal, its_end = os.openpty()
     if hasattr(termios, "tcsetwinsize"):
         termios.tcsetwinsize(its_end, (24, 60))
-    # A shell starts its background jobs with SIGINT ignored, and gpucompat would leave it so.
-    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with checking(tmp_path, stderr=its_end, preexec_fn=heed_interrupts) as process:
+    with checking(tmp_path, stderr=its_end, preexec_fn=heed_signals) as process:
         os.close(its_end)
         started = time.monotonic()
         shown, rest = drip(process, trees.docker_archive([layer(tmp_path)]), terminal)

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support import samples, trees
-from tests.support.command import COMMAND, environment, judge, processes_with, refused
+from tests.support.command import COMMAND, environment, heed_signals, judge, processes_with, refused
 
 pytestmark = pytest.mark.linux
 
@@ -58,9 +58,7 @@ def test_no_signal_leaves_a_child_behind(tmp_path, name):
     started = tmp_path / "started"
     trees.write(tmp_path / "cuda/bin/nvcc", f"#!/bin/sh\ntouch {started}\nexec sleep 25\n", executable=True)
     variables = environment(PATH=f"{tmp_path}/cuda/bin:/usr/bin:/bin", MARKER=tmp_path)
-    with subprocess.Popen(
-        [*COMMAND, "doctor"], env=variables, preexec_fn=lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL)
-    ) as doctor:
+    with subprocess.Popen([*COMMAND, "doctor"], env=variables, preexec_fn=heed_signals) as doctor:
         wait_until(started.exists)
         doctor.send_signal(getattr(signal, name))
     wait_until(lambda: not processes_with(f"MARKER={tmp_path}"))

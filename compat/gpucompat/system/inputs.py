@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import stat
 import sys
 import time
@@ -9,28 +10,29 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from gpucompat.model.errors import InputError
+from gpucompat.system import interruptible
 
 WAIT_FOR_WRITER = 3.0
 
 
 def _open_pipe(path: str) -> BinaryIO:
-    """A FIFO that nobody writes to must not hang us."""
-    import select
-
+    """A FIFO that nobody writes to must not hang us. It stays non-blocking, for `interruptible.reader` to read."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     stream, deadline = os.fdopen(descriptor, "rb"), time.monotonic() + WAIT_FOR_WRITER
     is_anonymous = os.path.realpath(path).startswith(("/proc/", "/dev/"))
     while not is_anonymous and not select.select([descriptor], [], [], 0.05)[0] and time.monotonic() < deadline:
         continue
-    os.set_blocking(descriptor, True)
     return stream
 
 
-def pipe(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+@contextlib.contextmanager
+def pipe(path: str) -> Iterator[BinaryIO]:
     """Standard input for `-`, which stays open, or else a FIFO. Raises OSError."""
     if path == "-":
-        return contextlib.nullcontext(sys.stdin.buffer)
-    return open(path, "rb") if sys.platform == "win32" else _open_pipe(path)
+        yield interruptible.reader(sys.stdin.buffer)
+        return
+    with open(path, "rb") if sys.platform == "win32" else _open_pipe(path) as stream:
+        yield interruptible.reader(stream)
 
 
 @contextlib.contextmanager
@@ -40,7 +42,7 @@ def opened(path: str, pipes: bool = False) -> Iterator[BinaryIO]:
         if path == "-":
             if sys.stdin is None:
                 raise InputError("standard input is closed")
-            yield sys.stdin.buffer
+            yield interruptible.reader(sys.stdin.buffer)
             return
         mode = os.stat(path).st_mode
         anonymous = path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))
@@ -51,7 +53,7 @@ def opened(path: str, pipes: bool = False) -> Iterator[BinaryIO]:
         else:
             raise InputError(f"{path}: it is {'a folder' if stat.S_ISDIR(mode) else 'not a regular file'}")
         with stream:
-            yield stream
+            yield interruptible.reader(stream)
     except OSError as error:
         if isinstance(error, FileNotFoundError) and os.path.islink(path):
             raise InputError(f"{path}: it is a link to a file that does not exist") from None

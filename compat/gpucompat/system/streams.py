@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from gpucompat.formats import compression
 from gpucompat.formats.blob import Blob, FormatError
+from gpucompat.system import interruptible
 
 CHUNK = 1 << 20
 _MAGIC_SIZE = 6
@@ -166,13 +167,15 @@ def _through_zstd_command(chunks: Iterator[bytes]) -> Iterator[bytes]:
     assert source and sink
 
     def feed() -> None:
-        with contextlib.suppress(OSError, FormatError), sink:
+        # ValueError: the data is damaged, or its pipe was closed because nobody waits for the rest.
+        with contextlib.suppress(OSError, ValueError), sink:
             sink.writelines(chunks)
 
     threading.Thread(target=feed, daemon=True).start()
     try:
         with source:
-            yield from iter(lambda: source.read(CHUNK), b"")
+            output = interruptible.reader(source)
+            yield from iter(lambda: output.read(CHUNK), b"")
         if process.wait():
             raise FormatError("its zstd data is damaged or cut off")
     finally:

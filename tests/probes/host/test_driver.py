@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from tests.support import native, trees
-from tests.support.command import COMMAND, environment, processes_with, run
+from tests.support.command import COMMAND, environment, heed_signals, processes_with, run
 
 pytestmark = [pytest.mark.linux, pytest.mark.gpuless]
 
@@ -135,9 +135,7 @@ def test_hang_costs_one_timeout_and_leaves_no_child(doctor, site):
 def test_signals_leave_no_child(stand_in, name):
     marker, number = uuid.uuid4().hex, getattr(signal, name)
     variables = environment(LD_LIBRARY_PATH=stand_in, STAND_IN_CUINIT="hang", STAND_IN_NVMLINIT="hang", MARKER=marker)
-    with subprocess.Popen(
-        COMMAND, env=variables, stderr=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    with subprocess.Popen(COMMAND, env=variables, stderr=subprocess.PIPE, preexec_fn=heed_signals) as process:
         while len(processes_with(marker)) < 3:
             time.sleep(0.05)
         time.sleep(0.5)
