@@ -62,6 +62,11 @@ def test_a_pipe_that_is_cut_off(tmp_path, around, length):
         through_a_fifo(tmp_path, whole[: min(length, len(whole) - 5)])
 
 
+def test_a_line_of_text_is_not_taken_for_the_start_of_an_archive():
+    assert "not a tar archive" in refused("check", "--image", "-", stdin="Error: no such image\n")
+    assert "not a tar archive" not in refused("check", "--image", "-", stdin=trees.tar({"a": b"1"})[:100])
+
+
 def test_large_data_takes_no_room_and_is_never_read_as_zeros(tmp_path):
     large = b"x" * (LARGEST_TEXT + 1)
     # Without tar's end, only the digest shows that the layer is whole.

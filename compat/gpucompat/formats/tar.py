@@ -70,7 +70,8 @@ def members(stream: Stream, without_end: Callable[[], None] = lambda: None) -> I
     extra: dict[str, str] = {}
     while (header := stream.take(BLOCK)).strip(b"\0"):
         if len(header) < BLOCK:
-            raise FormatError("it is cut off")
+            # Zeros follow a header's name. Without them this may be a line of text, such as another tool's error.
+            raise FormatError("it is cut off" if b"\0" in header else "it is not a tar archive, or is cut off")
         # Adler-32's low half is one more than the sum of the bytes, and far quicker than sum().
         if (_number(header[148:156]) + 1 - zlib.adler32(header[:148] + b" " * 8 + header[156:]) % 65536) % 65521:
             raise FormatError("it is not a tar archive, or is damaged")
